@@ -3,6 +3,7 @@ SHELL := bash
 
 # Every target compiles with the same settings, so all share one build cache.
 export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 CLOUD ?= digitalocean
 SEED ?= $(shell date +%s)
@@ -24,7 +25,7 @@ test: build ## Run all tests, against a real API server and local clouds
 soak: ## Try every fault at every call, and run the model long under -race (SEED=, STEPS=2000)
 	@scripts/tools.sh cluster
 	go test -count=1 -timeout 0 -v ./cloud-controller-manager/e2e -run '^TestSweep$$' -sweep.all
-	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" \
+	CGO_ENABLED=1 GOFLAGS="$(GOFLAGS) -race" \
 		go test -count=1 -timeout 0 -v ./cloud-controller-manager/e2e -run '^TestModel$$' -seed=$(SEED) -model.steps=$(STEPS)
 
 demo: sandbox-binaries ## Watch Fairlead work on a local cluster and cloud (CLOUD=digitalocean)
