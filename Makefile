@@ -18,7 +18,7 @@ build: ## Build bin/fairlead
 	go build -o bin/fairlead ./cloud-controller-manager/cmd/fairlead
 
 test: build ## Run all tests, against a real API server and local clouds
-	@scripts/tools.sh cluster moto
+	@scripts/tools.sh cluster helm moto
 	go test -timeout 25m ./...
 
 # The tests build the controller themselves, so GOFLAGS gives it the race detector too.
@@ -49,18 +49,22 @@ lint: ## Check code, tests and formatting
 	.tools/bin/golangci-lint run ./...
 
 generate: ## Rewrite the generated files
+	@scripts/tools.sh helm
 	go generate ./...
+	scripts/manifests.sh
 
 # Generates in a copy, so that uncommitted work neither matters nor changes.
 verify: ## Check that generated files, go.mod and go.sum are current
+	@scripts/tools.sh helm
 	@go mod tidy -diff || { echo "go.mod and go.sum are not confirmed current: run 'go mod tidy'" >&2; exit 1; }
 	@set -euo pipefail; \
 	copy=$$(mktemp -d); trap 'rm -rf "$$copy"' EXIT; \
 	mkdir "$$copy/current"; \
 	find . -mindepth 1 -maxdepth 1 $(foreach name,.git .tools .sandbox bin dist vendor,! -name $(name)) -print0 | \
 		xargs -0 -I {} cp -R {} "$$copy/current"; \
+	ln -s "$(CURDIR)/.tools" "$$copy/current/.tools"; \
 	cd "$$copy"; cp -R current generated; \
-	go -C generated generate ./...; \
+	$(MAKE) -s -C generated generate; rm {current,generated}/.tools; \
 	diff -ruN current generated || { echo "generated files are not current: run 'make generate'" >&2; exit 1; }
 
 vendor: ## Copy the dependencies into vendor/, for offline builds

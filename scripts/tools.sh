@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Provides the tools that tests, the sandbox and the linter need, in .tools/bin.
+# Provides the tools that tests, the sandbox, the linter and the generators need, in .tools/bin.
 #
-#   scripts/tools.sh [cluster] [lint] [moto]     (default: all three)
+#   scripts/tools.sh [cluster] [helm] [lint] [moto]     (default: all)
 #
 # Each tool comes from the first source that has it: PATH, conda-forge, then its
 # own installer. Written for the bash 3.2 of macOS.
@@ -9,11 +9,13 @@ set -euo pipefail
 
 readonly kubernetes_version=1.34.3
 readonly golangci_lint_version=2.12.2
+readonly helm_version=4.2.0
 readonly moto_version=5.1.22
 # The first release in which a Service's ipMode cannot be switched off.
 readonly oldest_kubernetes=1.32.0
 # Takes --unsafe-no-fsync, which the sandbox relies on.
 readonly oldest_etcd=3.4.16
+readonly oldest_helm=3.19.0
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 readonly root tools=$root/.tools
@@ -50,6 +52,7 @@ usable() {
     kube-apiserver | kube-controller-manager) at_least "$oldest_kubernetes" "$("$2" --version)" ;;
     kubectl) ! is_wrapper "$2" && at_least "$oldest_kubernetes" "$("$2" version --client)" ;;
     etcd) at_least "$oldest_etcd" "$("$2" --version)" ;;
+    helm) at_least "$oldest_helm" "$("$2" version --short)" ;;
     moto_server) "$2" --help >/dev/null ;; # Fails without flask or flask-cors.
     golangci-lint)
       # Some builds report no version, but only v2 has formatters. None can
@@ -76,15 +79,20 @@ from_path() {
   return 1
 }
 
+conda_packages() {
+  case $1 in
+    kube-apiserver | kube-controller-manager) echo "kubernetes-server=$kubernetes_version" ;;
+    kubectl) echo "kubernetes-client=$kubernetes_version" ;;
+    etcd) echo etcd ;;
+    helm) echo "kubernetes-helm=$helm_version" ;;
+    golangci-lint) echo "golangci-lint=$golangci_lint_version" ;;
+    moto_server) echo "moto=$moto_version flask flask-cors" ;;
+  esac
+}
+
 from_conda_forge() {
   local packages prefix installer
-  case $1 in
-    kube-apiserver | kube-controller-manager) packages=("kubernetes-server=$kubernetes_version") ;;
-    kubectl) packages=("kubernetes-client=$kubernetes_version") ;;
-    etcd) packages=(etcd) ;;
-    golangci-lint) packages=("golangci-lint=$golangci_lint_version") ;;
-    moto_server) packages=("moto=$moto_version" flask flask-cors) ;;
-  esac
+  read -ra packages <<<"$(conda_packages "$1")"
   prefix=$tools/conda/${packages[0]/=/-}
   take "$1" "$prefix/bin/$1" && return
 
@@ -129,10 +137,14 @@ from_kubernetes_source() {
 }
 
 from_go_install() {
+  local package
+  case $1 in
+    helm) package=helm.sh/helm/v4/cmd/helm@v$helm_version ;;
+    golangci-lint) package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version ;;
+  esac
   have go || return 1
-  say "building $1 $golangci_lint_version"
-  quietly env GOBIN="$tools/go" go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version" &&
-    take "$1" "$tools/go/$1"
+  say "building $package"
+  quietly env GOBIN="$tools/go" go install "$package" && take "$1" "$tools/go/$1"
 }
 
 from_pip() {
@@ -145,13 +157,16 @@ from_pip() {
 
 # provide TOOL INSTALLER HOW_TO_GET_THE_INSTALLER WANTED_VERSION
 provide() {
-  [[ -x $bin/$1 ]] && return
+  # Changing a version above chooses that tool afresh.
+  local pin=$bin/.$1.pin
+  [[ -x $bin/$1 && -f $pin && $(<"$pin") == "$(conda_packages "$1")" ]] && return
   rm -f "$bin/$1"
   from_path "$1" || from_conda_forge "$1" || "$2" "$1" || {
     say "cannot provide $1. Do one of these, then run this again:"
     printf '  - %s\n' "install micromamba, mamba or conda" "$3" "put $1 $4 on PATH" >&2
     exit 1
   }
+  conda_packages "$1" >"$pin"
 }
 
 provide_cluster() {
@@ -163,6 +178,10 @@ provide_cluster() {
   provide kube-controller-manager from_kubernetes_source "install Go" "$oldest_kubernetes or newer"
 }
 
+provide_helm() {
+  provide helm from_go_install "install Go" "$oldest_helm or newer"
+}
+
 provide_lint() {
   provide golangci-lint from_go_install "install Go" "$golangci_lint_version"
 }
@@ -171,23 +190,14 @@ provide_moto() {
   provide moto_server from_pip "install Python 3 with venv and pip" "(moto $moto_version, flask and flask-cors)"
 }
 
-# Changing a version above chooses every tool afresh.
-forget_outdated_choices() {
-  local pins="$kubernetes_version $golangci_lint_version $moto_version"
-  [[ -f $bin/.pins && $(<"$bin/.pins") == "$pins" ]] && return
-  rm -rf "${bin:?}"
-  mkdir -p "$bin"
-  printf '%s\n' "$pins" >"$bin/.pins"
-}
-
-[[ $# -gt 0 ]] || set -- cluster lint moto
+[[ $# -gt 0 ]] || set -- cluster helm lint moto
 for group; do
   case $group in
-    cluster | lint | moto) ;;
-    *) say "unknown group '$group': choose from cluster, lint and moto" && exit 2 ;;
+    cluster | helm | lint | moto) ;;
+    *) say "unknown group '$group': choose from cluster, helm, lint and moto" && exit 2 ;;
   esac
 done
-forget_outdated_choices
+mkdir -p "$bin"
 for group; do
   "provide_$group"
 done

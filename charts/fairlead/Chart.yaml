@@ -1,0 +1,10 @@
+apiVersion: v2
+name: fairlead
+description: A cloud-controller-manager that gives every LoadBalancer Service a load balancer on DigitalOcean or AWS
+type: application
+version: 0.1.0
+keywords:
+  - cloud-controller-manager
+  - load-balancer
+  - digitalocean
+  - aws

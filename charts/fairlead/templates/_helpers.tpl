@@ -1,0 +1,24 @@
+{{- define "fairlead.labels" -}}
+app.kubernetes.io/name: fairlead
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "fairlead.clusterMetadata" -}}
+name: {{ .Release.Name }}
+labels:
+  {{- include "fairlead.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "fairlead.metadata" -}}
+namespace: {{ .Release.Namespace }}
+{{ include "fairlead.clusterMetadata" . }}
+{{- end }}
+
+{{- define "fairlead.image" -}}
+{{- with .Values.image }}
+{{- required "set image.repository to where you pushed the result of `make image`" .repository }}
+{{- if not (or .tag .digest) }}{{ fail "set image.tag or image.digest" }}{{ end }}
+{{- with .tag }}:{{ . }}{{ end }}
+{{- with .digest }}@{{ . }}{{ end }}
+{{- end }}
+{{- end }}

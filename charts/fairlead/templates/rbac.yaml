@@ -1,0 +1,112 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "fairlead.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "fairlead.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # The default cluster ID, and --adoption-namespace-selector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  {{- if eq .Values.mode "control-plane" }}
+  # Initializing nodes, and removing those whose machine is gone.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, update, patch, delete]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  {{- end }}
+  - apiGroups: [fairlead.dev]
+    resources: [firewallrules]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [fairlead.dev]
+    resources: [firewallrules/status]
+    verbs: [patch]
+  {{- if eq .Values.cloud "aws" }}
+  - apiGroups: [fairlead.dev]
+    resources: [targetgroupbindings]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [fairlead.dev]
+    resources: [targetgroupbindings/status]
+    verbs: [patch]
+  # Confirming that a binding's Service is gone.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  # Pods as targets, and their readiness gate.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  {{- end }}
+  # Checking who asks for /metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "fairlead.clusterMetadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ .Release.Name }}
+subjects:
+  - kind: ServiceAccount
+    namespace: {{ .Release.Namespace }}
+    name: {{ .Release.Name }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: kube-system
+  {{- include "fairlead.clusterMetadata" . | nindent 2 }}
+rules:
+  # Leader election, and the records of what Fairlead owns, whose names are not known in advance.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: kube-system
+  {{- include "fairlead.clusterMetadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ .Release.Name }}
+subjects:
+  - kind: ServiceAccount
+    namespace: {{ .Release.Namespace }}
+    name: {{ .Release.Name }}

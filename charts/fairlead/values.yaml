@@ -1,0 +1,93 @@
+# digitalocean or aws. Required.
+cloud: ""
+
+# control-plane: the cluster's cloud-controller-manager, as a DaemonSet on its control-plane nodes.
+# managed: a Deployment beside the controller of DOKS or EKS, for Services with a class only.
+mode: control-plane
+
+image:
+  # Where you pushed the result of `make image`. Required, with a tag or a digest.
+  repository: ""
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+digitalocean:
+  # An existing Secret with the API token. Changing the token needs no restart.
+  tokenSecret:
+    name: digitalocean
+    key: access-token
+  # Empty ones take the defaults of docs/digitalocean.md.
+  region: ""
+  clusterID: ""
+  vpcID: ""
+  # The firewall to manage, and the droplet tags that it applies to. Set both or neither.
+  firewall:
+    name: ""
+    tags: []
+
+aws:
+  # The text of the cloud config: --set-file aws.cloudConfig=cloud.conf
+  cloudConfig: ""
+  # Or an existing ConfigMap with the key cloud.conf. With neither, instance metadata serves,
+  # which needs mode: control-plane.
+  cloudConfigMap: ""
+  # A role to assume with the ServiceAccount's token (IRSA). It needs no webhook, so it works
+  # before the nodes are initialized.
+  roleARN: ""
+
+# Where to reach the API server. By default that is the Service "kubernetes", which works only
+# once kube-proxy or its replacement runs. The host must be in the API server's certificate.
+apiServer:
+  host: ""
+  port: 6443
+
+# The classes to serve. Empty means fairlead.dev/load-balancer.
+loadBalancerClasses: []
+# A label selector for the namespaces that may adopt load balancers. Empty means all.
+adoptionNamespaceSelector: ""
+# A duration such as 90s. Empty means the cloud's default.
+driftInterval: ""
+
+# These come last, and so win.
+extraArgs: []
+env: []
+envFrom: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Serves /healthz and /metrics. In mode control-plane it is a port of the node.
+securePort: 10258
+
+metrics:
+  # ServiceAccounts that may read /metrics, as {name, namespace}.
+  readers: []
+  # Needs the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+
+serviceAccount:
+  annotations: {}
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  # No CPU limit: a throttled leader can lose its lease.
+  limits:
+    memory: 1Gi
+
+priorityClassName: system-cluster-critical
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+# Added to those that the mode needs.
+tolerations: []
+# Replaces the mode's own: control-plane nodes, or replicas on different nodes.
+affinity: {}
+# For mode managed. Only the leader works.
+replicas: 2
