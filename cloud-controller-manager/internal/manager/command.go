@@ -2,12 +2,13 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"os/signal"
 	"slices"
-	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	cloudprovider "k8s.io/cloud-provider"
@@ -20,18 +21,9 @@ import (
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/provider"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
-
-// The names under which --controllers switches Fairlead's own controllers.
-const (
-	classController        = "service-class-controller"
-	bindingController      = "target-group-binding-controller"
-	firewallRuleController = "firewall-rule-controller"
-)
-
-var ownControllers = []string{classController, bindingController, firewallRuleController}
 
 // Defaults that suit many Services; the standard flags override them.
 const (
@@ -41,8 +33,8 @@ const (
 	clientBurst    = 400
 )
 
-// NewCommand returns the command. It runs until ctx ends.
-func NewCommand(ctx context.Context) (*cobra.Command, error) {
+// NewCommand returns the command. It runs until it is interrupted or terminated.
+func NewCommand() (*cobra.Command, error) {
 	opts, err := options.NewCloudControllerManagerOptions()
 	if err != nil {
 		return nil, fmt.Errorf("set up the options: %w", err)
@@ -53,44 +45,58 @@ func NewCommand(ctx context.Context) (*cobra.Command, error) {
 	// Existing roles do not all allow the look-up of the client CA. Tokens still work without it.
 	opts.Authentication.TolerateInClusterLookupFailure = true
 
-	var own ownFlags
+	var scope wiring.ScopeFlags
+	var driftInterval time.Duration
 	var flagSets cliflag.NamedFlagSets
-	own.register(flagSets.FlagSet("fairlead"))
+	own := flagSets.FlagSet("fairlead")
+	scope.Register(own)
+	own.DurationVar(&driftInterval, "drift-interval", 0,
+		"How often load balancers and firewalls are checked for changes made outside Kubernetes. The default is 1m on DigitalOcean and 5m on AWS.")
 
 	controllers := maps.Clone(app.DefaultInitFuncConstructors)
 	controllers[names.ServiceLBController] = app.ControllerInitFuncConstructor{
 		InitContext: controllers[names.ServiceLBController].InitContext,
 		Constructor: provider.StockServiceController,
 	}
-	for _, name := range ownControllers {
+	for _, name := range wiring.OwnControllers {
 		controllers[name] = app.ControllerInitFuncConstructor{Constructor: startedByProvider}
 	}
 
 	var cloud cloudprovider.Interface
+	stopped := make(chan struct{})
 	command := app.NewCloudControllerManagerCommand(opts, func(*config.CompletedConfig) cloudprovider.Interface { return cloud },
-		controllers, names.CCMControllerAliases(), flagSets, ctx.Done())
+		controllers, names.CCMControllerAliases(), flagSets, stopped)
 	command.Use = "fairlead"
-	command.Long = "Fairlead is a cloud-controller-manager that gives every LoadBalancer Service\na load balancer on " + cloudList + "."
+	command.Long = "Fairlead is a cloud-controller-manager that gives every LoadBalancer Service\na load balancer on DigitalOcean or AWS."
 
 	// The cloud is checked before the framework starts, so that a mistake in its
 	// set-up is the only line that the process prints.
 	command.PreRunE = func(*cobra.Command, []string) error {
 		verflag.PrintAndExitIfRequested()
-		settings, err := own.providerOptions(opts.Generic.Controllers)
+		// Only the controller traps signals: the subcommands end at once.
+		ctx, untrap := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+		context.AfterFunc(ctx, func() { untrap(); close(stopped) })
+
+		if driftInterval < 0 {
+			return fmt.Errorf("--drift-interval is %s: want a positive duration", driftInterval)
+		}
+		served, err := scope.Options(opts.Generic.Controllers)
 		if err != nil {
 			return err
 		}
-		onlyOwn := !slices.ContainsFunc(opts.Generic.Controllers, func(name string) bool { return !slices.Contains(ownControllers, name) })
+		onlyOwn := !slices.ContainsFunc(opts.Generic.Controllers, func(name string) bool { return !slices.Contains(wiring.OwnControllers, name) })
 		if onlyOwn && !command.Flags().Changed("leader-elect-resource-name") {
 			// The usual Lease belongs to the cluster's own cloud-controller-manager.
-			opts.Generic.LeaderElection.ResourceName = "fairlead-" + classController
+			opts.Generic.LeaderElection.ResourceName = "fairlead-" + wiring.ClassController
 		}
-		name, account, err := connect(ctx, opts.KubeCloudShared)
+		shared := opts.KubeCloudShared
+		chosen := wiring.CloudFlags{Provider: shared.CloudProvider.Name, ConfigFile: shared.CloudProvider.CloudConfigFile, ClusterName: shared.ClusterName}
+		account, err := chosen.Connect(ctx)
 		if err != nil {
 			return err
 		}
-		opts.KubeCloudShared.CloudProvider.Name = name
-		cloud = provider.New(name, account, settings)
+		shared.CloudProvider.Name = chosen.Name()
+		cloud = provider.New(chosen.Name(), account, provider.Options{Options: served, DriftInterval: driftInterval})
 		return listen(ctx, account.Profile().Listeners)
 	}
 	return command, nil
@@ -102,25 +108,4 @@ func startedByProvider(app.ControllerInitContext, *config.CompletedConfig, cloud
 	return func(context.Context, genericapp.ControllerContext) (controller.Interface, bool, error) {
 		return nil, true, nil
 	}
-}
-
-// enabledBy reads --controllers.
-func enabledBy(controllers []string) func(name string) bool {
-	canonical := make([]string, len(controllers))
-	for i, entry := range controllers {
-		name := strings.TrimPrefix(entry, "-")
-		canonical[i] = strings.TrimSuffix(entry, name) + cmp.Or(names.CCMControllerAliases()[name], name)
-	}
-	return func(name string) bool {
-		return genericapp.IsControllerEnabled(name, app.ControllersDisabledByDefault, canonical)
-	}
-}
-
-func scopeOf(controllers, classes []string) converge.Scope {
-	enabled := enabledBy(controllers)
-	scope := converge.Scope{Classless: enabled(names.ServiceLBController)}
-	if enabled(classController) {
-		scope.Classes = classes
-	}
-	return scope
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -16,6 +15,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controllers/companion"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
 
 // clientName is the user agent, and the ServiceAccount under --use-service-account-credentials.
@@ -23,10 +23,7 @@ const clientName = "fairlead"
 
 // Options are the settings that do not depend on the cloud.
 type Options struct {
-	Scope   converge.Scope
-	AdoptIn labels.Selector
-	// Bindings and FirewallRules say whether those resources are served.
-	Bindings, FirewallRules bool
+	wiring.Options
 	// DriftInterval is zero for the cloud's default.
 	DriftInterval time.Duration
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -16,18 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controllers/companion"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/targets"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
 
 // startTimeout bounds the attempts to read the ledger. A leader that cannot work
@@ -38,9 +32,13 @@ func (p *Provider) start(ctx context.Context, services coreinformers.ServiceInfo
 	if !cache.WaitForCacheSync(ctx.Done(), services.Informer().HasSynced, nodes.Informer().HasSynced) {
 		return
 	}
+	parts := wiring.Parts{
+		Options: p.options.Options, Account: p.account, Client: p.client,
+		Services: services.Lister(), Machines: p.machines, Recorder: p.newRecorder(),
+	}
 	var err error
 	_ = wait.PollUntilContextTimeout(ctx, time.Second, startTimeout, true, func(attempt context.Context) (bool, error) {
-		p.reconciler, err = p.newReconciler(attempt, services.Lister())
+		p.reconciler, err = parts.NewReconciler(attempt, ctx)
 		return err == nil || apierrors.IsForbidden(err), nil
 	}) // err says more than a timeout would.
 	if err == nil {
@@ -61,72 +59,26 @@ func (p *Provider) start(ctx context.Context, services coreinformers.ServiceInfo
 func (p *Provider) startControllers(ctx context.Context, services coreinformers.ServiceInformer, nodes coreinformers.NodeInformer) error {
 	driftInterval := cmp.Or(p.options.DriftInterval, p.account.Profile().DriftInterval)
 	p.companion = companion.New(p.reconciler, driftInterval)
-	serveResources, err := p.watchResources(ctx, services, driftInterval)
+	listing, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	watched, err := wiring.WatchResources(listing, ctx, p.config, p.account, p.reconciler.Config)
 	if err != nil {
 		return err
+	}
+	p.companion.OnNodesSettled(watched.Rules.NodesChanged)
+	if watched.Bindings != nil {
+		p.companion.OnNodesSettled(watched.Bindings.NodesChanged)
 	}
 	if err := p.companion.Start(ctx, services, nodes); err != nil {
 		return err
 	}
-	return serveResources()
-}
-
-func (p *Provider) newReconciler(ctx context.Context, services corelisters.ServiceLister) (*converge.Reconciler, error) {
-	claims, err := ledger.LoadClaims(ctx, p.client)
-	if err != nil {
-		return nil, err
+	if p.options.FirewallRules {
+		watched.Rules.Serve(ctx, watched.Rules)
 	}
-	rules, err := ledger.LoadRules(ctx, p.client)
-	if err != nil {
-		return nil, err
+	if p.options.Bindings && watched.Bindings != nil {
+		return watched.Bindings.Start(ctx, services, driftInterval)
 	}
-	sharedTargets, err := ledger.LoadTargets(ctx, p.client)
-	if err != nil {
-		return nil, err
-	}
-	clusterID, err := p.clusterID(ctx, services, claims)
-	if err != nil {
-		return nil, err
-	}
-	pods := endpoints.NewWatcher(wait.ContextForChannel(p.stop), p.client)
-	return converge.New(converge.Config{
-		Scope:     p.options.Scope,
-		ClusterID: clusterID,
-		AdoptIn:   p.options.AdoptIn,
-		Cloud:     p.account.LoadBalancers(clusterID),
-		Machines:  p.machines,
-		Endpoints: pods,
-		Targets:   targets.Syncer{Census: p.machines, Pods: pods, Records: sharedTargets},
-		Firewall:  firewall.NewWriter(p.account, rules, services),
-		Claims:    claims,
-		Client:    p.client,
-		Services:  services,
-		Recorder:  p.newRecorder(),
-	}), nil
-}
-
-// clusterID is the configured one, or else the UID of kube-system. Under a role
-// that cannot read namespaces the UID of the API server's own Service stands
-// in, and goes on doing so once a claim has been made with it.
-func (p *Provider) clusterID(ctx context.Context, services corelisters.ServiceLister, claims *ledger.Claims) (string, error) {
-	if id := p.account.Profile().ClusterID; id != "" {
-		return id, nil
-	}
-	var standIn string
-	if service, err := services.Services(metav1.NamespaceDefault).Get("kubernetes"); err == nil {
-		if standIn = string(service.UID); claims.AnyFor(standIn) {
-			return standIn, nil
-		}
-	}
-	namespace, err := p.client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
-	switch {
-	case err == nil:
-		return string(namespace.UID), nil
-	case apierrors.IsForbidden(err) && standIn != "":
-		return standIn, nil
-	default:
-		return "", fmt.Errorf("no cluster ID is configured, and the UID of kube-system is unreadable: %w", err)
-	}
+	return nil
 }
 
 func (p *Provider) newRecorder() record.EventRecorder {

@@ -1,4 +1,4 @@
-package manager
+package wiring
 
 import (
 	"testing"
@@ -28,15 +28,13 @@ func TestControllersDecideTheScope(t *testing.T) {
 }
 
 func TestBadFlagsAreNamed(t *testing.T) {
-	for arg, want := range map[string]string{
-		"--drift-interval=-1s":              "--drift-interval is -1s",
-		"--adoption-namespace-selector=a b": `--adoption-namespace-selector is "a b"`,
-	} {
-		var own ownFlags
-		flags := pflag.NewFlagSet("fairlead", pflag.ContinueOnError)
-		own.register(flags)
-		require.NoError(t, flags.Parse([]string{arg}))
-		_, err := own.providerOptions([]string{"*"})
-		assert.ErrorContains(t, err, want)
-	}
+	var scope ScopeFlags
+	flags := pflag.NewFlagSet("fairlead", pflag.ContinueOnError)
+	scope.Register(flags)
+	require.NoError(t, flags.Parse([]string{"--adoption-namespace-selector=a b"}))
+	_, err := scope.Options([]string{"*"})
+	require.ErrorContains(t, err, `--adoption-namespace-selector is "a b"`)
+
+	require.NoError(t, CheckControllers([]string{"*", "-service", "cloud-node-controller", ClassController}))
+	require.ErrorContains(t, CheckControllers([]string{"*", "-servise"}), `"servise"`)
 }

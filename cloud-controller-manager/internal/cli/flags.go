@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/terminal"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
+)
+
+// commonFlags are the flags of every command that looks at a cluster: those of
+// the controller that decide what it does, and the output format.
+type commonFlags struct {
+	cloud       wiring.CloudFlags
+	scope       wiring.ScopeFlags
+	controllers []string
+
+	kubeconfig, kubeContext string
+	output                  outputFormat
+}
+
+// register comes after a command's own flags, so that help shows those first.
+func (f *commonFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.SortFlags = false
+	f.output = textOutput
+	flags.VarP(&f.output, "output", "o", "The output format: text or json.")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "The kubeconfig file. The default is $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount.")
+	flags.StringVar(&f.kubeContext, "context", "", "The kubeconfig context to use.")
+	flags.StringVar(&f.cloud.Provider, "cloud-provider", "", "digitalocean or aws. The default is digitalocean if DO_ACCESS_TOKEN or DO_ACCESS_TOKEN_FILE is set.")
+	flags.StringVar(&f.cloud.ConfigFile, "cloud-config", "", "The controller's cloud config file, on AWS.")
+	flags.StringVar(&f.cloud.ClusterName, "cluster-name", "kubernetes", "The controller's --cluster-name.")
+	flags.StringSliceVar(&f.controllers, "controllers", []string{"*"}, "The controller's --controllers, which decides whether Services with a class, without one or both are Fairlead's.")
+	f.scope.Register(flags)
+}
+
+// options says what the controller would serve under these flags.
+func (f *commonFlags) options() (wiring.Options, error) {
+	if err := wiring.CheckControllers(f.controllers); err != nil {
+		return wiring.Options{}, err
+	}
+	return f.scope.Options(f.controllers)
+}
+
+// printResult writes a command's result: as JSON, or else through forPeople.
+func printResult[R any](command *cobra.Command, format outputFormat, result R, forPeople func(*terminal.Printer, R)) error {
+	if format == jsonOutput {
+		return terminal.WriteJSON(command.OutOrStdout(), result)
+	}
+	out := terminal.NewPrinter(command.OutOrStdout())
+	forPeople(out, result)
+	return out.Flush()
+}
+
+// outputFormat is the value of --output.
+type outputFormat string
+
+const (
+	textOutput outputFormat = "text"
+	jsonOutput outputFormat = "json"
+)
+
+func (o *outputFormat) String() string { return string(*o) }
+func (o *outputFormat) Type() string   { return "format" }
+
+func (o *outputFormat) Set(text string) error {
+	if *o = outputFormat(text); *o != textOutput && *o != jsonOutput {
+		return errors.New("want text or json")
+	}
+	return nil
+}
