@@ -54,15 +54,23 @@ func (b Bucket) Delay(now time.Time) time.Duration {
 // Spend implements Limit.
 func (b Bucket) Spend(now time.Time) { b.limiter.ReserveN(now, 1) }
 
-// strictFor is how long one refusal confirms an assumed limit.
-const strictFor = 10 * time.Minute
+const (
+	// strictFor is how long one refusal confirms an assumed limit.
+	strictFor = 10 * time.Minute
+	// Each callsPerProbe calls that the API takes past the limit earn one more call in
+	// flight, up to mostProbes. That bounds the refusals when a raised limit is met.
+	callsPerProbe = 20
+	mostProbes    = 16
+)
 
 // AssumedBucket is a documented limit that an account may have had raised, which
-// its API does not announce. Past the limit, calls go one at a time, so finding
-// out costs a single refusal; from then on the limit holds.
+// its API does not announce. Past the limit, calls at first go one at a time, so
+// finding that it is real costs a single refusal; from then on the limit holds.
 type AssumedBucket struct {
-	bucket      Bucket
-	inFlight    int
+	bucket   Bucket
+	inFlight int
+	// beyond counts the calls that went past the limit in the present burst.
+	beyond      int
 	strictUntil time.Time
 }
 
@@ -73,7 +81,7 @@ func NewAssumedBucket(burst int, perSecond float64) *AssumedBucket {
 
 // Delay implements Limit.
 func (b *AssumedBucket) Delay(now time.Time) time.Duration {
-	if b.inFlight == 0 && now.After(b.strictUntil) {
+	if b.inFlight < min(1+b.beyond/callsPerProbe, mostProbes) && now.After(b.strictUntil) {
 		return 0
 	}
 	return b.bucket.Delay(now)
@@ -81,13 +89,18 @@ func (b *AssumedBucket) Delay(now time.Time) time.Duration {
 
 // Spend implements Limit.
 func (b *AssumedBucket) Spend(now time.Time) {
-	b.inFlight++
-	b.bucket.limiter.AllowN(now, 1) // A call past the limit takes no token.
+	limiter := b.bucket.limiter
+	if limiter.TokensAt(now) >= float64(limiter.Burst()) {
+		b.beyond = 0
+	}
+	if b.inFlight++; !limiter.AllowN(now, 1) {
+		b.beyond++
+	}
 }
 
 func (b *AssumedBucket) finished(now time.Time, throttled bool) {
 	b.inFlight--
 	if throttled {
-		b.strictUntil = now.Add(strictFor)
+		b.strictUntil, b.beyond = now.Add(strictFor), 0
 	}
 }

@@ -65,14 +65,15 @@ func TestHoldSparesHigherPrioritiesAndAbandonedWaitsBlockNobody(t *testing.T) {
 }
 
 func TestAssumedLimit(t *testing.T) {
-	const burst, total, latency = 10, 30, 50 * time.Millisecond
+	const burst, total, latency = 10, 400, 50 * time.Millisecond
 	for name, test := range map[string]struct {
 		real         Bucket
 		wantRefusals int
 		wantAtMost   time.Duration
 	}{
-		"is real":         {NewBucket(burst, 1), 1, (total - burst + 1) * time.Second},
-		"has been raised": {NewBucket(1000, 1000), 0, total * latency},
+		"is real":                  {NewBucket(burst, 1), 1, (total - burst + 1) * time.Second},
+		"has been raised":          {NewBucket(1000, 1000), 0, total * latency / 4},
+		"has been raised a little": {NewBucket(100, 1), 100 / callsPerProbe, (total - 100 + 1) * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -92,7 +93,7 @@ func TestAssumedLimit(t *testing.T) {
 					})
 				}
 				wg.Wait()
-				assert.Len(t, refusals, test.wantRefusals)
+				assert.LessOrEqual(t, len(refusals), test.wantRefusals)
 				assert.LessOrEqual(t, time.Since(start), test.wantAtMost)
 			})
 		})
