@@ -39,12 +39,30 @@ func (w *Writer) needsByUser() map[types.UID]Needs {
 	for _, service := range services {
 		needs, declared := w.declared[service.UID]
 		if service.Spec.Type != v1.ServiceTypeLoadBalancer || !declared {
-			needs = needs.with(w.cloud.AssumedNeeds(service))
+			needs = needs.with(w.assumedFor(service))
 		}
 		users[service.UID] = needs
 	}
 	users[""] = w.cloud.StandingNeeds()
 	return users
+}
+
+// assumption is what a Service's needs were taken to be, in one of its versions.
+type assumption struct {
+	of    *v1.Service
+	needs Needs
+}
+
+// assumedFor needs w.mu held. Every sync asks about every Service, so the answer is
+// kept until the cache holds another version.
+func (w *Writer) assumedFor(service *v1.Service) Needs {
+	if service.Spec.Type != v1.ServiceTypeLoadBalancer && service.Spec.Type != v1.ServiceTypeNodePort {
+		return Needs{}
+	}
+	if w.assumed[service.UID].of != service {
+		w.assumed[service.UID] = assumption{service, w.cloud.AssumedNeeds(service)}
+	}
+	return w.assumed[service.UID].needs
 }
 
 func (n Needs) with(other Needs) Needs {

@@ -29,13 +29,14 @@ type Writer struct {
 
 	mu       sync.Mutex
 	declared map[types.UID]Needs
+	assumed  map[types.UID]assumption
 	groups   map[string]*groupWriter
 }
 
 // NewWriter returns the writer for the Services in the lister.
 func NewWriter(cloud Cloud, records Records, services corelisters.ServiceLister) *Writer {
 	return &Writer{cloud: cloud, records: records, services: services,
-		declared: map[types.UID]Needs{}, groups: map[string]*groupWriter{}}
+		declared: map[types.UID]Needs{}, assumed: map[types.UID]assumption{}, groups: map[string]*groupWriter{}}
 }
 
 // Sync replaces a Service's needs, and brings the groups concerned in line.
@@ -54,6 +55,9 @@ func (w *Writer) Sync(ctx context.Context, user types.UID, needs Needs) Report {
 	}
 	w.declared[user] = needs
 	w.mu.Unlock()
+	if len(needs.Rules) == 0 {
+		return Report{}
+	}
 
 	users := w.users()
 	untidy := slices.DeleteFunc(slices.Sorted(maps.Keys(needs.Rules)), func(group string) bool {
@@ -73,6 +77,10 @@ func (w *Writer) Sync(ctx context.Context, user types.UID, needs Needs) Report {
 // usedBefore returns the groups in which a user may have rules that it has not
 // declared: those from an earlier process, or those that it has only been keeping.
 func (w *Writer) usedBefore(user types.UID, needs Needs) []string {
+	recorded := w.records.Keys()
+	if len(recorded) == 0 {
+		return nil
+	}
 	w.mu.Lock()
 	had, declared := w.declared[user]
 	w.mu.Unlock()
@@ -82,7 +90,7 @@ func (w *Writer) usedBefore(user types.UID, needs Needs) []string {
 		return nil
 	}
 	var groups []string
-	for _, group := range w.records.Keys() {
+	for _, group := range recorded {
 		if isNodeGroup(group) != needs.OnNodes {
 			continue
 		}
@@ -121,6 +129,7 @@ func (w *Writer) Forget(user types.UID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.declared, user)
+	delete(w.assumed, user)
 }
 
 // SyncAll brings every group in line, and reports to each Service. Unless reread

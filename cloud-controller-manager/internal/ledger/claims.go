@@ -31,6 +31,9 @@ type Claim struct {
 	// Dormant lists annotations that the previous controller ignored. Each stays
 	// without effect for as long as it keeps that value.
 	Dormant []Dormant `json:"dormant,omitempty"`
+	// LooseEnds is set during a change that, if cut short, leaves parts which
+	// nothing on the load balancer leads to.
+	LooseEnds bool `json:"looseEnds,omitempty"`
 }
 
 // Dormant is an annotation and the value that it had at takeover.
@@ -41,6 +44,7 @@ type Dormant struct {
 
 func (c Claim) key() string    { return c.ID }
 func (c Claim) holder() string { return c.Namespace + "/" + c.Name }
+func (c Claim) owner() string  { return string(c.UID) }
 
 // Claims is the record of all claims in the cluster.
 type Claims struct{ table *table[Claim] }
@@ -59,8 +63,8 @@ func (c *Claims) On(id string) (Claim, bool) {
 
 // By returns the claim that a Service holds.
 func (c *Claims) By(uid types.UID) (Claim, bool) {
-	if held := c.table.where(func(claim Claim) bool { return claim.UID == uid }); len(held) > 0 {
-		return held[0], true
+	if held := c.table.ownedBy(string(uid)); len(held) > 0 {
+		return held[0].value, true
 	}
 	return Claim{}, false
 }
@@ -85,11 +89,9 @@ func (c *Claims) Record(ctx context.Context, claim Claim, previous types.UID) er
 
 // Drop removes whatever a Service holds.
 func (c *Claims) Drop(ctx context.Context, uid types.UID) error {
-	for _, claim := range c.table.where(func(claim Claim) bool { return claim.UID == uid }) {
-		if row, ok := c.table.get(claim.ID); ok && row.value.UID == uid {
-			if err := c.table.remove(ctx, row); err != nil {
-				return err
-			}
+	for _, row := range c.table.ownedBy(string(uid)) {
+		if err := c.table.remove(ctx, row); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -32,6 +33,8 @@ const (
 type record interface {
 	key() string
 	holder() string
+	// owner is a second key, which need not be unique.
+	owner() string
 }
 
 type stored[R record] struct {
@@ -45,8 +48,9 @@ type table[R record] struct {
 	leases coordinationclient.LeaseInterface
 	kind   string
 
-	mu   sync.RWMutex
-	rows map[string]stored[R]
+	mu      sync.RWMutex
+	rows    map[string]stored[R]
+	byOwner map[string][]string
 }
 
 func loadTable[R record](ctx context.Context, leases coordinationclient.LeaseInterface, kind string) (*table[R], error) {
@@ -54,7 +58,7 @@ func loadTable[R record](ctx context.Context, leases coordinationclient.LeaseInt
 	if err != nil {
 		return nil, fmt.Errorf("read the %s records: %w", kind, err)
 	}
-	t := &table[R]{leases: leases, kind: kind, rows: map[string]stored[R]{}}
+	t := &table[R]{leases: leases, kind: kind, rows: map[string]stored[R]{}, byOwner: map[string][]string{}}
 	for i := range list.Items {
 		t.remember(&list.Items[i])
 	}
@@ -70,13 +74,28 @@ func (t *table[R]) remember(lease *coordinationv1.Lease) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.drop(value.key())
 	t.rows[value.key()] = stored[R]{value, lease.ResourceVersion}
+	t.byOwner[value.owner()] = append(t.byOwner[value.owner()], value.key())
 }
 
 func (t *table[R]) forget(key string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.drop(key)
+}
+
+// drop needs t.mu held.
+func (t *table[R]) drop(key string) {
+	row, ok := t.rows[key]
+	if !ok {
+		return
+	}
 	delete(t.rows, key)
+	owner := row.value.owner()
+	if t.byOwner[owner] = slices.DeleteFunc(t.byOwner[owner], func(other string) bool { return other == key }); len(t.byOwner[owner]) == 0 {
+		delete(t.byOwner, owner)
+	}
 }
 
 func (t *table[R]) leaseName(key string) string {
@@ -89,6 +108,16 @@ func (t *table[R]) get(key string) (stored[R], bool) {
 	defer t.mu.RUnlock()
 	row, ok := t.rows[key]
 	return row, ok
+}
+
+func (t *table[R]) ownedBy(owner string) []stored[R] {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	var rows []stored[R]
+	for _, key := range t.byOwner[owner] {
+		rows = append(rows, t.rows[key])
+	}
+	return rows
 }
 
 func (t *table[R]) where(match func(R) bool) []R {

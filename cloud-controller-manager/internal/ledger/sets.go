@@ -17,6 +17,7 @@ type setRecord struct {
 
 func (r setRecord) key() string    { return r.In }
 func (r setRecord) holder() string { return r.In }
+func (r setRecord) owner() string  { return r.In }
 
 // Sets records which entries are ours in things that we share with others.
 type Sets struct{ table *table[setRecord] }

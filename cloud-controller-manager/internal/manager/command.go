@@ -29,8 +29,8 @@ import (
 const (
 	serviceWorkers = 128
 	nodeWorkers    = 16
-	clientQPS      = 200
-	clientBurst    = 400
+	clientQPS      = 500
+	clientBurst    = 1000
 )
 
 // NewCommand returns the command. It runs until it is interrupted or terminated.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -65,9 +66,10 @@ func (p *Provider) Initialize(clients cloudprovider.ControllerClientBuilder, sto
 // caches, which start only after it returns.
 func (p *Provider) SetInformers(factory informers.SharedInformerFactory) {
 	services, nodes := factory.Core().V1().Services(), factory.Core().V1().Nodes()
+	utilruntime.Must(nodes.Informer().SetTransform(trim)) // It fails only once the factory has started.
 	p.machines = machines.NewDirectory(p.account, nodes.Lister())
 	if o := p.options; o.Scope.Classless || len(o.Scope.Classes) > 0 || o.Bindings || o.FirewallRules {
-		services.Informer() // Registers it before the factory starts.
+		utilruntime.Must(services.Informer().SetTransform(trim))
 		go p.start(wait.ContextForChannel(p.stop), services, nodes)
 	}
 }
