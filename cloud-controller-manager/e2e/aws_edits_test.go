@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -47,6 +48,20 @@ func TestAWSEdits(t *testing.T) {
 		require.Equal(t, []string{"CreateTargetGroup", "RegisterTargets", "ModifyListener", "DeleteTargetGroup"}, writes.Ops())
 		assert.Equal(t, []string{w.awsTargetGroup(web, 80), listener, old}, []string{writes[1].Resource, writes[2].Resource, writes[3].Resource})
 		w.awaitTraffic(web, 80, "node-1", "node-2")
+	})
+
+	w.subtest("an old node port closes only after its listener has moved", func(t *testing.T, w *world) {
+		web := w.serve("ungrouped", awsSet("disable-nlb-sg", "true"))
+		old := fmt.Sprint("/", awsNodePort(web, 80), " ")
+		require.Contains(t, strings.Join(w.nodeRules(), "\n"), old)
+		w.awaitTraffic(web, 80, "node-1", "node-2")
+		writes := w.callsDuring(func() {
+			w.change(web, func(s *v1.Service) { s.Spec.Ports[0].NodePort = awsFreeNodePort() })
+		}).Writes()
+		assert.Equal(t, []string{
+			"CreateTargetGroup", "RegisterTargets", "AuthorizeSecurityGroupIngress", "ModifyListener", "DeleteTargetGroup", "RevokeSecurityGroupIngress",
+		}, writes.Ops())
+		assert.NotContains(t, strings.Join(w.nodeRules(), "\n"), old)
 	})
 
 	w.subtest("a listener waits for its new targets", func(t *testing.T, w *world) {
@@ -116,7 +131,9 @@ func TestAWSEdits(t *testing.T) {
 		w.awsRequireRestricted(web)
 		assert.Len(t, w.awsLeftovers(), before-1, "the Service's own group goes")
 
+		requireUnbroken := w.probeAfterEachWrite(web, 80)
 		w.change(web, awsUnset("security-groups"))
+		requireUnbroken()
 		assert.Equal(t, w.awsDefaults(web).sorted(), w.awsSettings(web))
 		assert.Equal(t, []string{"tcp/80 from " + someonesRange}, sandbox.InboundRules(w.awsGroup(own)))
 	})

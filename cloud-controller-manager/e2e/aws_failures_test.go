@@ -315,20 +315,22 @@ func TestAWSNodeSecurityGroupIsReplacedAndDeleted(t *testing.T) {
 	w.requireNothingLeft()
 }
 
-func TestAWSFullTargetQuota(t *testing.T) {
+// Nothing on a load balancer leads to a part that has just been taken off it.
+func TestAWSPartsDetachedJustBeforeACrashAreDeleted(t *testing.T) {
 	w := awsWorld(t)
-	w.awsQuotas(localaws.Quotas{TargetsPerGroup: 2})
 	w.start(awsNoDriftChecks)
-	web := w.serve("web")
+	web := w.serve("web", onPorts(80, 443))
+	own := w.awsAddGroup("own", nil)
 
-	w.controller.Kill()
-	w.deleteNode("node-1")
-	w.addNode("node-3")
-	w.start()
-	w.awaitTargets(web, "node-2", "node-3")
-	w.awaitReady(web)
-
-	w.addNode("node-4")
-	assert.Contains(t, w.awaitCondition(web, targetsSynced, "QuotaExceeded").Message, "node-4")
-	w.awaitTraffic(web, 80, "node-2", "node-3")
+	for deletion, change := range map[string]edit{"DeleteTargetGroup": modelTogglePort(443), "DeleteSecurityGroup": awsSet("security-groups", own)} {
+		before := len(w.awsLeftovers())
+		lift := w.inject(tap.Fault{Match: tap.Op(deletion), Refuse: outage})
+		w.update(web, change)
+		w.await(deletion+" is refused", func() error { return same(true, len(w.Cloud.Tap().Calls().Where(tap.Op(deletion))) > 0) })
+		w.controller.Kill()
+		lift()
+		w.start()
+		w.await(deletion+" is repeated", func() error { return same(before-1, len(w.awsLeftovers())) })
+		w.awaitReady(web)
+	}
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -14,12 +13,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
 func TestManyNodesJoinUnderManyServices(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
-		const services, joining = 40, 50
+		const services, joining = 200, 50
+		if w.Cloud.Name() == sandbox.AWSName {
+			w.awsQuotas(localaws.Quotas{LoadBalancers: services})
+		}
 		w.start("--drift-interval=1h")
 		w.serveMany("web", services)
 		complete := func() int {
@@ -91,16 +94,7 @@ func TestNeededPortsStayOpenWhileServicesChurnAndCachesLag(t *testing.T) {
 		w.awaitTraffic(steady, 80, "node-1", "node-2")
 		rules := w.nodeRules()
 
-		var mu sync.Mutex
-		var outcomes []error
-		w.Cloud.Tap().Observe(func(call tap.Call) {
-			if call.Write && w.words.Firewall(call) {
-				_, err := w.fetch(steady, someone, 80)
-				mu.Lock()
-				defer mu.Unlock()
-				outcomes = append(outcomes, err)
-			}
-		})
+		requireUnbroken := w.probeAfterEachWrite(steady, 80)
 		lag(300 * time.Millisecond)
 		var old []*v1.Service
 		for round := range int32(3) {
@@ -114,10 +108,6 @@ func TestNeededPortsStayOpenWhileServicesChurnAndCachesLag(t *testing.T) {
 		}
 		w.remove(old...)
 		w.await("only the steady Service's rules are left", func() error { return same(rules, w.nodeRules()) })
-
-		mu.Lock()
-		defer mu.Unlock()
-		require.NotEmpty(t, outcomes)
-		assert.NoError(t, errors.Join(outcomes...))
+		requireUnbroken()
 	})
 }

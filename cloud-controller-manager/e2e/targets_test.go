@@ -9,6 +9,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -100,5 +103,30 @@ func TestTargetsFollowTheNodesDespiteABadAnnotation(t *testing.T) {
 
 		w.remove(web)
 		w.requireNothingLeft()
+	})
+}
+
+func TestFullTargetQuota(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, w *world) {
+		reason := "QuotaExceeded"
+		if w.Cloud.Name() == sandbox.AWSName {
+			w.awsQuotas(localaws.Quotas{TargetsPerGroup: 2})
+		} else {
+			reason = "TargetsFailed" // DigitalOcean has no code for it.
+			w.doAPI().Configure(func(o *localdo.Options) { o.MaxDropletsPerLoadBalancer = 2 })
+		}
+		w.start("--drift-interval=1h")
+		web := w.serve("web")
+
+		w.controller.Kill()
+		w.deleteNode("node-1")
+		w.addNode("node-3")
+		w.start()
+		w.awaitTargets(web, "node-2", "node-3")
+		w.awaitReady(web)
+
+		w.addNode("node-4")
+		assert.Contains(t, w.awaitCondition(web, targetsSynced, reason).Message, "node-4")
+		w.awaitTraffic(web, 80, "node-2", "node-3")
 	})
 }

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -73,6 +75,33 @@ func (w *world) fetch(service *v1.Service, from netip.Addr, port int) (string, e
 		return "", fmt.Errorf("answered by %q", body)
 	}
 	return node, nil
+}
+
+// probeAfterEachWrite sends a request to the port whenever the cloud has changed,
+// until the function that it returns checks that all were answered.
+func (w *world) probeAfterEachWrite(service *v1.Service, port int) (requireUnbroken func()) {
+	var mu sync.Mutex
+	var outcomes []error
+	over := false
+	w.Cloud.Tap().Observe(func(call tap.Call) {
+		mu.Lock()
+		defer mu.Unlock()
+		if call.Write && !over {
+			_, err := w.fetch(service, someone, port)
+			if err != nil {
+				err = fmt.Errorf("after %s: %w", call.Op, err)
+			}
+			outcomes = append(outcomes, err)
+		}
+	})
+	return func() {
+		w.t.Helper()
+		mu.Lock()
+		defer mu.Unlock()
+		over = true
+		require.NotEmpty(w.t, outcomes)
+		require.NoError(w.t, errors.Join(outcomes...))
+	}
 }
 
 // awaitTraffic waits until requests to the port are answered by exactly these nodes.

@@ -31,12 +31,29 @@ func (p *pass) apply(ctx context.Context, plan Plan) {
 		broken[name] = name != ""
 	}
 
-	if plan.Firewall != nil {
-		needs, err := plan.Firewall(ctx, applied)
-		p.fail(firewallPart, err)
-		p.syncFirewall(ctx, needs)
+	if p.dry && plan.FinalFirewall != nil {
+		// Only the end state is worth showing.
+		plan.Firewall, plan.FinalFirewall = plan.FinalFirewall, nil
 	}
-	p.change(ctx, plan.Finish, broken)
+	p.askForRules(ctx, plan.Firewall, applied)
+	broken[RulesChain] = !p.parts[firewallPart].Complete()
+	finished := p.change(ctx, plan.Finish, broken)
+	if finished && !broken[RulesChain] {
+		p.askForRules(ctx, plan.FinalFirewall, applied)
+	} else if !finished || plan.FinalFirewall != nil {
+		p.awaitedRules = nil
+	}
+}
+
+func (p *pass) askForRules(ctx context.Context, rules func(context.Context, bool) (firewall.Needs, error), applied bool) {
+	if rules == nil {
+		return
+	}
+	needs, err := rules(ctx, applied)
+	p.fail(firewallPart, err)
+	if p.syncFirewall(ctx, needs); err != nil || !applied {
+		p.awaitedRules = nil
+	}
 }
 
 // change reports whether all the changes took effect.
@@ -71,5 +88,8 @@ func (p *pass) syncFirewall(ctx context.Context, needs firewall.Needs) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, firewallPatience)
 	defer cancel()
-	p.parts[firewallPart].AddReport(p.Firewall.Sync(ctx, p.service.UID, needs))
+	report := p.Firewall.Sync(ctx, p.service.UID, needs)
+	if p.parts[firewallPart].AddReport(report); report.Pending {
+		p.awaitedRules = &needs
+	}
 }

@@ -71,7 +71,7 @@ func (p *pass) newClaim(lb LoadBalancer, adoption bool) ledger.Claim {
 	facts := lb.Facts()
 	claim := ledger.Claim{ID: facts.ID, Cluster: p.ClusterID, Namespace: p.service.Namespace, Name: p.service.Name, UID: p.service.UID}
 	if bound := p.binding(); bound.ID == facts.ID {
-		claim.Origin, claim.Dormant = bound.Origin, p.stillDormant(bound.Dormant)
+		claim.Origin, claim.Dormant, claim.LooseEnds = bound.Origin, p.stillDormant(bound.Dormant), bound.LooseEnds
 		return claim
 	}
 	claim.Origin = cmp.Or(lb.OriginFor(p.service), ledger.Adopted)
@@ -200,8 +200,16 @@ func (p *pass) record(ctx context.Context, t title) error {
 	return nil
 }
 
+// recordLooseEnds tells the next process whether to search for what this one left.
+func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, loose bool) {
+	if claim.LooseEnds = loose; !p.dry {
+		p.fail(loadBalancerPart, p.Claims.Record(ctx, claim, p.service.UID))
+	}
+}
+
 // stamp writes the ID and the claim on the Service, where they differ.
 func (p *pass) stamp(ctx context.Context, claim ledger.Claim) error {
+	claim.LooseEnds = false // It comes and goes too often for an annotation.
 	encoded, err := json.Marshal(claim)
 	if err != nil {
 		return err

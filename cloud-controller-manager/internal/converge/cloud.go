@@ -137,11 +137,19 @@ type Plan struct {
 	Firewall func(ctx context.Context, applied bool) (firewall.Needs, error)
 	// Finish moves traffic to the new pools, and retires the old.
 	Finish []Change
+	// FinalFirewall, if set, gives the rules that are left once all of Finish took effect.
+	FinalFirewall func(ctx context.Context, applied bool) (firewall.Needs, error)
 
+	// LooseEnds is set if a crash could leave parts that only a search finds. Until
+	// a pass completes, the Claim then says so.
+	LooseEnds bool
 	// Problems are the parts of the spec that could not be planned.
 	Problems []error
 	Notices  []Notice
 }
+
+// RulesChain is the chain that a firewall step breaks unless it puts all rules in place.
+const RulesChain = "firewall rules"
 
 // Change is one write.
 type Change struct {

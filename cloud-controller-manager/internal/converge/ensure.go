@@ -36,20 +36,9 @@ func (p *pass) ensure(ctx context.Context) {
 	unusable := p.unusable(lb)
 	p.fail(loadBalancerPart, unusable)
 	if p.depth != stateOnly || p.vanished != "" {
-		plan := lb.Plan(ctx, Situation{
-			Nodes:       p.nodes,
-			Endpoints:   p.Endpoints,
-			Claim:       t.claim,
-			JustAdopted: t.adoption,
-			TakenFrom:   t.takenFrom,
-			Frozen:      unusable != nil,
-			TargetsOnly: p.depth == targetsOnly && p.vanished == "",
-		})
-		p.apply(ctx, plan)
-		p.memory.hasPods = slices.ContainsFunc(plan.Pools, func(pool targets.Pool) bool { return pool.Pods != nil })
-		if p.memory.unchanged = nil; p.memory.hasPods && len(plan.Changes) == 0 {
-			p.memory.unchanged, _ = lb.(Rechecker)
-		}
+		p.planAndApply(ctx, lb, t, unusable != nil)
+	} else if needs := p.memory.awaitedRules; needs != nil {
+		p.syncFirewall(ctx, *needs)
 	}
 
 	facts := lb.Facts()
@@ -59,6 +48,29 @@ func (p *pass) ensure(ctx context.Context) {
 	p.provisioning = facts.State == Provisioning
 	if len(facts.Ingress) > 0 || p.vanished != "" {
 		p.result.Status.Ingress = facts.Ingress
+	}
+}
+
+func (p *pass) planAndApply(ctx context.Context, lb LoadBalancer, t title, frozen bool) {
+	plan := lb.Plan(ctx, Situation{
+		Nodes:       p.nodes,
+		Endpoints:   p.Endpoints,
+		Claim:       t.claim,
+		JustAdopted: t.adoption,
+		TakenFrom:   t.takenFrom,
+		Frozen:      frozen,
+		TargetsOnly: p.depth == targetsOnly && p.vanished == "",
+	})
+	if plan.LooseEnds {
+		p.recordLooseEnds(ctx, t.claim, true)
+	}
+	p.apply(ctx, plan)
+	if p.depth == everything && p.applied() {
+		p.recordLooseEnds(ctx, t.claim, false)
+	}
+	p.memory.hasPods = slices.ContainsFunc(plan.Pools, func(pool targets.Pool) bool { return pool.Pods != nil })
+	if p.memory.unchanged = nil; p.memory.hasPods && len(plan.Changes) == 0 {
+		p.memory.unchanged, _ = lb.(Rechecker)
 	}
 }
 

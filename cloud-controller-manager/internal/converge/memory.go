@@ -10,6 +10,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 )
 
 // memory is what one pass leaves for the next. It only saves calls and events:
@@ -19,7 +21,10 @@ type memory struct {
 	users int
 	// forgotten memories go when their last user does.
 	forgotten bool
+	// noticed is guarded by the lock of all memories, since a watch must not wait for a pass.
+	noticed sighting
 
+	lastPass   time.Time
 	inputs     [sha256.Size]byte
 	nodeEpoch  uint64
 	result     Result
@@ -29,11 +34,18 @@ type memory struct {
 	removed bool
 	// applied is set if the last pass left nothing undone.
 	applied      bool
+	awaitedRules *firewall.Needs
 	lastFullPass time.Time
 	hasPods      bool
 	// unchanged is the load balancer as a pass found and left it. Pods change too
 	// often to read all of it each time, so only its ownership is read again.
 	unchanged Rechecker
+}
+
+// sighting is when a Service was first seen in a given state.
+type sighting struct {
+	inputs [sha256.Size]byte
+	at     time.Time
 }
 
 // depth is how much of a load balancer a pass looks at.
@@ -68,12 +80,37 @@ type memories struct {
 	byUID map[types.UID]*memory
 }
 
-func (m *memories) lock(ctx context.Context, uid types.UID) (_ *memory, unlock func(), _ error) {
-	m.mu.Lock()
+// of needs m.mu held.
+func (m *memories) of(uid types.UID) *memory {
 	if m.byUID[uid] == nil {
 		m.byUID[uid] = &memory{lock: make(chan struct{}, 1)}
 	}
-	mem := m.byUID[uid]
+	return m.byUID[uid]
+}
+
+func (m *memories) notice(service *v1.Service) {
+	seen := sighting{inputsOf(service), time.Now()}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if mem := m.of(service.UID); mem.noticed.inputs != seen.inputs {
+		mem.noticed = seen
+	}
+}
+
+// noticedAt returns since when the Service is known to be as it is now.
+func (m *memories) noticedAt(service *v1.Service) time.Time {
+	inputs := inputsOf(service)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if seen := m.of(service.UID).noticed; seen.inputs == inputs {
+		return seen.at
+	}
+	return time.Now()
+}
+
+func (m *memories) lock(ctx context.Context, uid types.UID) (_ *memory, unlock func(), _ error) {
+	m.mu.Lock()
+	mem := m.of(uid)
 	mem.users++
 	m.mu.Unlock()
 

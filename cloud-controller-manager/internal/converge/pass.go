@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 )
@@ -58,7 +59,10 @@ type pass struct {
 
 	disowned, blocked, provisioning, removing bool
 	// gated is set while pods wait for their targets to be healthy.
-	gated   bool
+	gated bool
+	// awaitedRules is set if the firewall's writer is still at work on all that the plan left.
+	awaitedRules *firewall.Needs
+
 	parts   [partCount]Step
 	notices []Notice
 	result  Result
@@ -90,7 +94,9 @@ func (p *pass) complete() bool {
 
 // applied reports whether all that is left is to wait for the cloud's own work.
 func (p *pass) applied() bool {
-	all := merged(p.parts[:])
+	parts := p.parts
+	parts[firewallPart].Waiting = parts[firewallPart].Waiting && p.awaitedRules == nil
+	all := merged(parts[:])
 	return all.Complete()
 }
 

@@ -71,6 +71,8 @@ type Reconciler struct {
 	memories    memories
 	names       reservations
 	nodeEpoch   atomic.Uint64
+	// nodesChangedAt is nil before the first change.
+	nodesChangedAt atomic.Pointer[time.Time]
 }
 
 // New returns a Reconciler.
@@ -84,7 +86,30 @@ func New(config Config) *Reconciler {
 }
 
 // NodesChanged says that passes so far have seen outdated nodes.
-func (r *Reconciler) NodesChanged() { r.nodeEpoch.Add(1) }
+func (r *Reconciler) NodesChanged() {
+	r.nodesChangedAt.Store(new(time.Now()))
+	r.nodeEpoch.Add(1)
+}
+
+// Notice says that a pass over the Service, as it is now, has become due.
+func (r *Reconciler) Notice(service *v1.Service) {
+	if r.Wants(service) || r.Holds(service) {
+		r.memories.notice(service)
+	}
+}
+
+// dueSince is when the last reason for a pass arose. It is never before the end of
+// the previous pass, so a read made since then shows that pass's writes.
+func (r *Reconciler) dueSince(service *v1.Service, trigger Trigger, mem *memory) time.Time {
+	if _, bound := r.Claims.By(service.UID); !bound || trigger == DriftFound {
+		return time.Now()
+	}
+	times := []time.Time{mem.lastPass, r.memories.noticedAt(service)}
+	if at := r.nodesChangedAt.Load(); at != nil {
+		times = append(times, *at)
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
 
 // Forget drops what is remembered about a Service that no longer exists.
 func (r *Reconciler) Forget(uid types.UID) {
@@ -126,11 +151,14 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	if trigger == NodesChanged || trigger == EndpointsChanged {
 		ctx = calls.WithPriority(ctx, calls.Urgent)
 	}
+	ctx = calls.WithReadsSince(ctx, r.dueSince(service, trigger, mem))
+	defer func() { mem.lastPass = time.Now() }()
 	p := r.newPass(ctx, service, trigger, mem)
 	p.depth = mem.depthFor(service, trigger, epoch)
 	if !p.run(ctx) {
 		return p.conclude()
 	}
+	mem.awaitedRules = p.awaitedRules
 	if mem.applied = p.applied() && !p.blocked; p.depth == everything {
 		mem.lastFullPass = time.Now()
 	}

@@ -30,15 +30,20 @@ func (p *planner) planAccess(ctx context.Context, routes []*route) {
 		return
 	}
 	p.noteUnenforced(groups, routes)
-	p.plan.Firewall = func(ctx context.Context, applied bool) (firewall.Needs, error) {
-		ctx, cancel := context.WithTimeout(ctx, groupReadTimeout)
-		defer cancel()
-		return p.needs(ctx, groups, routes, applied)
+	rulesFor := func(leaving []*route) func(context.Context, bool) (firewall.Needs, error) {
+		return func(ctx context.Context, applied bool) (firewall.Needs, error) {
+			ctx, cancel := context.WithTimeout(ctx, groupReadTimeout)
+			defer cancel()
+			return p.needs(ctx, groups, slices.Concat(routes, leaving), applied && len(routes) >= len(p.spec.ports))
+		}
+	}
+	if p.plan.Firewall = rulesFor(p.leaving); len(p.leaving) > 0 {
+		p.plan.FinalFirewall = rulesFor(nil)
 	}
 }
 
 // needs asks for the rules on the frontend group and on the targets' groups.
-func (p *planner) needs(ctx context.Context, groups *attachment, routes []*route, applied bool) (firewall.Needs, error) {
+func (p *planner) needs(ctx context.Context, groups *attachment, routes []*route, certain bool) (firewall.Needs, error) {
 	needs := firewall.Needs{Inherits: p.inherits(groups.frontend)}
 	if groups.frontend != "" {
 		p.memory.frontends.set(groups.frontend, p.service.UID)
@@ -47,7 +52,7 @@ func (p *planner) needs(ctx context.Context, groups *attachment, routes []*route
 		}
 	}
 	err := p.addTargetRules(ctx, &needs, groups, routes)
-	if err != nil || !applied || p.Frozen || p.retyping || len(routes) < len(p.spec.ports) {
+	if err != nil || !certain || p.Frozen {
 		needs.Keeps = keepsFor(p.service)
 	}
 	return p.confine(p.service.UID, needs), err

@@ -28,6 +28,8 @@ type attachment struct {
 
 	// addFrontend and addBackend are groups that get their IDs when the plan is applied.
 	addFrontend, addBackend bool
+	// replacing is set if the frontend takes the place of groups that admit clients now.
+	replacing bool
 }
 
 func (a *attachment) ids() []string {
@@ -93,7 +95,7 @@ func (p *planner) applySpec(a *attachment, named []string) {
 		a.frontend, a.others = "", named
 	} else if a.addFrontend = a.frontend == ""; a.addFrontend && p.created() {
 		// These were named by an annotation that has since been removed.
-		a.others = nil
+		a.others, a.replacing = nil, len(a.others) > 0
 	}
 
 	// A previous controller's load balancer keeps the kind of rules that it has.
@@ -113,7 +115,7 @@ func (p *planner) planSetGroups(a *attachment) {
 	if samePrivateLink && sameGroups {
 		return
 	}
-	p.change(converge.Change{Summary: "set the load balancer's security groups", Chain: groupsChain, Firewall: true, Apply: func(ctx context.Context) error {
+	set := converge.Change{Summary: "set the load balancer's security groups", Chain: groupsChain, Firewall: true, Apply: func(ctx context.Context) error {
 		p.backendUse.RLock()
 		defer p.backendUse.RUnlock()
 		if err := p.createMissingGroups(ctx, a); err != nil {
@@ -125,7 +127,16 @@ func (p *planner) planSetGroups(a *attachment) {
 			p.forgetGroups(a.ids()...)
 		}
 		return err
-	}})
+	}}
+	if !a.replacing {
+		p.change(set)
+		return
+	}
+	// The new frontend gets its rules first, or the load balancer would be closed for a moment.
+	p.change(converge.Change{Summary: "create security group " + p.frontendName(), Firewall: true,
+		Apply: func(ctx context.Context) error { return p.createMissingGroups(ctx, a) }})
+	set.Chain, p.plan.LooseEnds = converge.RulesChain, true
+	p.finish(set)
 }
 
 func (p *planner) createMissingGroups(ctx context.Context, a *attachment) (err error) {
@@ -161,6 +172,7 @@ func (p *planner) retireFrontend(group securityGroup) {
 		p.memory.retiring.set(p.service.UID, group)
 	}
 	if group, ok := p.memory.retiring.get(p.service.UID); ok {
+		p.plan.LooseEnds = true
 		p.finish(p.deleteFrontend(group, groupsChain))
 	}
 }

@@ -46,6 +46,8 @@ type memory struct {
 	// strays holds ARNs of a Service's target groups that may have no listener.
 	// AWS can find those only by listing every target group in the account.
 	strays remembered[types.UID, []string]
+	// accountedFor holds the Services whose strays are all known.
+	accountedFor remembered[types.UID, struct{}]
 }
 
 func newMemory() *memory {
@@ -58,6 +60,7 @@ func newMemory() *memory {
 		retiring:        newRemembered[types.UID, securityGroup](),
 		routes:          newRemembered[types.UID, []*route](),
 		strays:          newRemembered[types.UID, []string](),
+		accountedFor:    newRemembered[types.UID, struct{}](),
 	}
 }
 

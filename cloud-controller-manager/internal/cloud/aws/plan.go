@@ -21,14 +21,15 @@ type planner struct {
 	*loadBalancer
 	converge.Situation
 	plan converge.Plan
-	// retyping is set while a listener still leads to targets of the other type, whose rules must stay.
-	retyping bool
+	// leaving are the routes that carry traffic until the plan's Finish ends them.
+	leaving []*route
 }
 
 func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) converge.Plan {
 	p := &planner{loadBalancer: l, Situation: situation}
 	routes, remembered := l.memory.routes.get(l.service.UID)
 	if !situation.TargetsOnly || !remembered {
+		p.failed(p.findLooseEnds(ctx))
 		if !situation.Frozen {
 			p.planTags()
 			p.planAttributes(ctx)

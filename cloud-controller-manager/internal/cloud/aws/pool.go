@@ -40,9 +40,12 @@ func (*account) Excludes(node machines.Member) bool {
 }
 
 func (p *planner) poolOf(r *route) (targets.Pool, bool) {
+	// Creating a group that exists returns it, targets and all. Only a Service's
+	// first load balancer can have none yet.
+	empty := r.group.arn() == "" && p.pristine && len(p.service.Status.LoadBalancer.Ingress) == 0
 	pool := targets.Pool{
 		Name:     r.group.label(),
-		Registry: &registry{account: p.account, via: p.client, group: r.group, wasPlanned: r.group.arn() == ""},
+		Registry: &registry{account: p.account, via: p.client, group: r.group, empty: empty},
 	}
 	if p.spec.targets.shared {
 		// A planned group has no ARN yet, and only this Service can share this one by name.
@@ -72,8 +75,8 @@ type registry struct {
 	// via has the credentials for the group, which may be in another account.
 	via   *client
 	group *targetGroup
-	// wasPlanned is set for a group that this pass creates.
-	wasPlanned bool
+	// empty is set for a group that is certain to be new.
+	empty bool
 	// zones holds the zone under which each address was found registered.
 	zones map[targets.Target]*string
 }
@@ -81,7 +84,7 @@ type registry struct {
 // Registered leaves out draining targets, which are on their way out unless registered again.
 func (r *registry) Registered(ctx context.Context) (map[targets.Target]bool, error) {
 	registered := map[targets.Target]bool{}
-	if r.zones = map[targets.Target]*string{}; r.wasPlanned {
+	if r.zones = map[targets.Target]*string{}; r.empty || r.group.arn() == "" {
 		return registered, nil
 	}
 	return registered, r.onceVisible(ctx, func() error {

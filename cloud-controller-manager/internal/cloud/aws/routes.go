@@ -116,10 +116,11 @@ func (p *planner) planRoutes(ctx context.Context) []*route {
 		p.planListener(ctx, r, listener)
 		routes = append(routes, r)
 	}
-	for _, group := range f.groups {
-		p.retyping = p.retyping || group.TargetType != p.spec.targets.kind && len(group.LoadBalancerArns) > 0
-	}
 	p.planRetirement(f, routes, inUse)
+	p.leaving = slices.DeleteFunc(p.frozenRoutes(f), func(r *route) bool { return inUse[r.group.arn()] })
+	for _, r := range p.leaving {
+		r.port.handsOff = true
+	}
 	if !calls.Surveying(ctx) {
 		p.memory.routes.set(p.service.UID, routes)
 	}
@@ -209,6 +210,7 @@ func (p *planner) planRetirement(f forwarding, routes []*route, inUse map[string
 
 	for _, arn := range slices.Sorted(maps.Keys(f.groups)) {
 		if group := f.groups[arn]; !inUse[arn] {
+			p.plan.LooseEnds = true
 			p.change(p.markForRemoval(group)...)
 			p.finish(p.deleteTargetGroup(group, chains[arn]))
 		}

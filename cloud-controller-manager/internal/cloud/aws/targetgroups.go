@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -117,40 +116,6 @@ func (a *account) readTargetGroups(ctx context.Context, arns []string) (map[stri
 	return groups, nil
 }
 
-// readWithStrays reads the listed target groups and the Service's strays. unseen
-// are strays that may exist although AWS does not show them.
-func (r *request) readWithStrays(ctx context.Context, arns []string) (groups map[string]*targetGroup, unseen []string, _ error) {
-	strays, _ := r.memory.strays.get(r.service.UID)
-	groups, err := r.readTargetGroups(ctx, slices.Concat(arns, strays))
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, arn := range strays {
-		switch {
-		case groups[arn] != nil:
-		case r.memory.isNew(arn):
-			unseen = append(unseen, arn)
-		default:
-			r.memory.forgetStray(r.service.UID, arn)
-		}
-	}
-	return groups, unseen, nil
-}
-
-// findStrays notes the target groups that could be the Service's without serving a load balancer.
-func (r *request) findStrays(ctx context.Context) error {
-	prefix := namePrefix(r.service)
-	candidates, err := search(ctx, r.allTargetGroups,
-		func(g elbtypes.TargetGroup) bool {
-			return strings.HasPrefix(sdk.ToString(g.TargetGroupName), prefix) && len(g.LoadBalancerArns) == 0
-		},
-		func(g elbtypes.TargetGroup) string { return *g.TargetGroupArn })
-	for _, candidate := range candidates {
-		r.memory.noteStray(r.service.UID, *candidate.TargetGroupArn)
-	}
-	return err
-}
-
 func (p *planner) planTargetGroup(ctx context.Context, r *route) {
 	group, check := r.group, r.port.check
 	wanted := attributes{}
@@ -166,7 +131,7 @@ func (p *planner) planTargetGroup(ctx context.Context, r *route) {
 	actual, chain := attributes{}, ""
 	if group.arn() == "" {
 		// No listener may use a new group that lacks its attributes.
-		chain = group.label()
+		chain, p.plan.LooseEnds = group.label(), true
 		p.change(p.createTargetGroup(group, check))
 	} else {
 		p.change(p.claimGroup(group)...)
@@ -249,11 +214,14 @@ func (p *planner) createTargetGroup(group *targetGroup, check healthCheck) conve
 			// An earlier pass made it with another health check. The next one can use it.
 			return cmp.Or(p.findStrays(ctx), error(&calls.Error{Op: "CreateTargetGroup", Kind: calls.Busy, Message: "it exists already"}))
 		}
+		if err == nil && len(out.TargetGroups) == 0 {
+			err = calls.NoReply("CreateTargetGroup", errors.New("the reply is empty"))
+		}
+		if calls.Is(err, calls.Unavailable) {
+			p.memory.accountedFor.forget(p.service.UID)
+		}
 		if err != nil {
 			return err
-		}
-		if len(out.TargetGroups) == 0 {
-			return calls.NoReply("CreateTargetGroup", errors.New("the reply is empty"))
 		}
 		group.TargetGroup, group.tags = out.TargetGroups[0], p.creationTags()
 		p.memory.noteCreated(group.arn())

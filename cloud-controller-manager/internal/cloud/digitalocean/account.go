@@ -32,6 +32,7 @@ type account struct {
 
 	loadBalancers *calls.Shared[listing[godo.LoadBalancer]]
 	lookups       *calls.Batch[string, map[string]*godo.LoadBalancer]
+	lastListing   calls.Recent[map[string]*godo.LoadBalancer]
 	certificates  *calls.Shared[listing[godo.Certificate]]
 	firewalls     *calls.Shared[listing[godo.Firewall]]
 	nodeDroplets  *calls.Batch[int, []godo.Droplet]

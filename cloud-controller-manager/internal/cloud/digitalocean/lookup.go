@@ -3,6 +3,7 @@ package digitalocean
 import (
 	"context"
 	"net/url"
+	"time"
 
 	"github.com/digitalocean/godo"
 
@@ -37,7 +38,12 @@ func (a *account) lookUpTogether(ctx context.Context, ids []string) (map[string]
 	if len(ids) <= max(smallBurst, int(a.loadBalancerPages.Load())) {
 		return nil, nil
 	}
-	return a.loadBalancersByID(ctx)
+	began := time.Now()
+	byID, err := a.loadBalancersByID(ctx)
+	if err == nil {
+		a.lastListing.Keep(began, byID)
+	}
+	return byID, err
 }
 
 // loadBalancer reads one load balancer. The result may be shared: do not change it.
@@ -48,7 +54,7 @@ func (a *account) loadBalancer(ctx context.Context, id string) (*godo.LoadBalanc
 		if listed, err = a.loadBalancersByID(ctx); err != nil {
 			return nil, err
 		}
-	} else {
+	} else if listed = a.lastListing.Get(ctx); listed[id] == nil {
 		listed, _ = a.lookups.Do(ctx, id) // If the listing fails, the direct read may still work.
 	}
 	if lb := listed[id]; lb != nil {

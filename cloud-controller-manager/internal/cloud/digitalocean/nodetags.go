@@ -62,6 +62,8 @@ func (a *account) setTag(ctx context.Context, tag string, droplets []int, on boo
 	var resources []godo.Resource
 	for _, id := range droplets {
 		switch write := t.last[taggedDroplet{tag, id}]; {
+		case write.on == on && write.at.After(calls.ReadsSince(ctx)):
+			// The caller may have read the load balancer before that write.
 		case write.at.Before(seen):
 			resources = append(resources, godo.Resource{ID: strconv.Itoa(id), Type: godo.DropletResourceType})
 		case write.on != on:

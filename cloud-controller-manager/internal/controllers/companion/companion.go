@@ -25,8 +25,6 @@ const (
 	// balancer delays no other, and a burst of reads shares its calls.
 	workers = 128
 
-	// slowestPoll is a multiple of every shorter poll interval.
-	slowestPoll = 4 * time.Second
 	// deletionPatience is how long the stock controller's Delete waits for the
 	// cloud. It can be told "not yet" only by an error, which becomes a Warning.
 	deletionPatience = 30 * time.Second
@@ -39,7 +37,7 @@ type Controller struct {
 
 	queue     workqueue.TypedDelayingInterface[key]
 	retries   workqueue.TypedRateLimiter[types.UID]
-	polls     workqueue.TypedRateLimiter[types.UID]
+	polls     *poller
 	firewalls workqueue.TypedRateLimitingInterface[firewallJob]
 	nodes     *settler
 	// nodeListeners are told when a burst of node changes has ended.
@@ -73,7 +71,7 @@ func New(reconciler *converge.Reconciler, driftInterval time.Duration) *Controll
 		queue: workqueue.NewTypedDelayingQueueWithConfig(
 			workqueue.TypedDelayingQueueConfig[key]{Name: "fairlead_services"}),
 		retries: workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](converge.FirstRetry, converge.SlowestRetry),
-		polls:   workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](converge.FirstRetry, slowestPoll),
+		polls:   newPoller(),
 		firewalls: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[firewallJob](converge.FirstRetry, converge.SlowestRetry),
 			workqueue.TypedRateLimitingQueueConfig[firewallJob]{Name: "fairlead_firewalls"}),
@@ -121,7 +119,7 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger conv
 	result := c.reconciler.Sync(ctx, service, trigger)
 	for giveUp := time.Now().Add(deletionPatience); trigger == converge.Deleted && result.Next == converge.Poll && time.Now().Before(giveUp); {
 		select {
-		case <-time.After(time.Until(c.nextPoll(service.UID))):
+		case <-time.After(time.Until(c.polls.next(service.UID))):
 			result = c.reconciler.Sync(ctx, service, trigger)
 		case <-ctx.Done():
 			return result
@@ -133,18 +131,12 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger conv
 		c.settle(service.UID)
 	case converge.Poll:
 		c.retries.Forget(service.UID)
-		c.followUp(service, c.nextPoll(service.UID))
+		c.followUp(service, c.polls.next(service.UID))
 	case converge.Retry:
 		klog.V(1).InfoS("Pass failed; will retry", "service", klog.KObj(service), "err", result.Err)
 		c.followUp(service, time.Now().Add(c.retries.When(service.UID)))
 	}
 	return result
-}
-
-// nextPoll falls on a beat that all Services share, so that their reads become one call.
-func (c *Controller) nextPoll(uid types.UID) time.Time {
-	interval := c.polls.When(uid)
-	return time.Now().Truncate(interval).Add(interval)
 }
 
 func (c *Controller) next(ctx context.Context) bool {
@@ -224,7 +216,7 @@ func (c *Controller) followUp(service *v1.Service, at time.Time) {
 // stays, since it may belong to a pass that ran after the one that succeeded.
 func (c *Controller) settle(uid types.UID) {
 	c.retries.Forget(uid)
-	c.polls.Forget(uid)
+	c.polls.forget(uid)
 }
 
 func (c *Controller) forget(uid types.UID) {

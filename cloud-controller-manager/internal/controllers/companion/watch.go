@@ -50,6 +50,7 @@ func (c *Controller) watch(services coreinformers.ServiceInformer, nodes coreinf
 // serviceAdded leaves a new Service without a class to the stock controller, which
 // would otherwise add its finalizer a second time.
 func (c *Controller) serviceAdded(service *v1.Service) {
+	c.reconciler.Notice(service)
 	if service.Spec.LoadBalancerClass != nil || !c.reconciler.Wants(service) {
 		c.serviceChanged(service)
 	}
@@ -62,6 +63,7 @@ func (c *Controller) serviceUpdated(before, after *v1.Service) {
 	if !converge.Differ(before, after) {
 		return
 	}
+	c.reconciler.Notice(after)
 	if before.Spec.Type == v1.ServiceTypeNodePort {
 		c.firewalls.Add(firewallJob{})
 	}

@@ -1,0 +1,74 @@
+package aws
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+)
+
+// A stray is a part of a Service's that is not on its load balancer: a target group
+// without a listener, or a frontend group that was taken off. A process remembers
+// those that it makes. Finding the rest takes a listing.
+
+// readWithStrays reads the listed target groups and the Service's strays. unseen
+// are strays that may exist although AWS does not show them.
+func (r *request) readWithStrays(ctx context.Context, arns []string) (groups map[string]*targetGroup, unseen []string, _ error) {
+	strays, _ := r.memory.strays.get(r.service.UID)
+	groups, err := r.readTargetGroups(ctx, slices.Concat(arns, strays))
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, arn := range strays {
+		switch {
+		case groups[arn] != nil:
+		case r.memory.isNew(arn):
+			unseen = append(unseen, arn)
+		default:
+			r.memory.forgetStray(r.service.UID, arn)
+		}
+	}
+	return groups, unseen, nil
+}
+
+// findStrays notes the target groups that could be the Service's without serving a load balancer.
+func (r *request) findStrays(ctx context.Context) error {
+	prefix := namePrefix(r.service)
+	candidates, err := search(ctx, r.allTargetGroups,
+		func(g elbtypes.TargetGroup) bool {
+			return strings.HasPrefix(sdk.ToString(g.TargetGroupName), prefix) && len(g.LoadBalancerArns) == 0
+		},
+		func(g elbtypes.TargetGroup) string { return *g.TargetGroupArn })
+	for _, candidate := range candidates {
+		r.memory.noteStray(r.service.UID, *candidate.TargetGroupArn)
+	}
+	return err
+}
+
+// findLooseEnds searches once for the strays of a change that was cut short.
+func (p *planner) findLooseEnds(ctx context.Context) error {
+	uid := p.service.UID
+	if _, known := p.memory.accountedFor.get(uid); p.Claim.LooseEnds && !known {
+		if err := p.findStrays(ctx); err != nil {
+			return err
+		}
+		if err := p.findRetiringFrontend(ctx); err != nil {
+			return err
+		}
+	}
+	p.memory.accountedFor.set(uid, struct{}{})
+	return nil
+}
+
+func (p *planner) findRetiringFrontend(ctx context.Context) error {
+	if len(p.spec.access.groups) == 0 {
+		return nil
+	}
+	groups, err := p.allGroups.Do(ctx)
+	if i := slices.IndexFunc(groups, p.isFrontendOf); i >= 0 && !slices.Contains(p.state.SecurityGroups, groups[i].id) {
+		p.memory.retiring.set(p.service.UID, groups[i])
+	}
+	return err
+}
