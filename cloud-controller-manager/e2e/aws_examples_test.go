@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -36,12 +35,7 @@ func TestAWSExamples(t *testing.T) {
 			assert.Equal(w.t, []string{certificate}, ports[443].Certificates)
 		},
 	}
-	entries, err := os.ReadDir(filepath.Join(doExamplesDir, "aws"))
-	require.NoError(t, err)
-	var files []string
-	for _, entry := range entries {
-		files = append(files, entry.Name())
-	}
+	files := examplesIn(t, "aws")
 	require.Equal(t, slices.Sorted(maps.Keys(checks)), files, "each example needs a check")
 
 	w.start()

@@ -2,12 +2,8 @@ package e2e
 
 import (
 	"maps"
-	"net/http"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/assert"
@@ -16,79 +12,10 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
 const awsRole = "arn:aws:iam::210987654321:role/fairlead"
-
-var awsNoKeys = []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}
-
-func TestAWSBadSetUpStopsWithOneLine(t *testing.T) {
-	t.Parallel()
-	binary, err := sandbox.Binary()
-	require.NoError(t, err)
-	const region, cluster, vpc = "Region = us-east-1", "KubernetesClusterID = blue", "VPC = {vpc}"
-	refuse := func(status int, code string) *tap.Fault {
-		return &tap.Fault{Refuse: &tap.Refusal{Status: status, Code: code, Message: "no"}}
-	}
-
-	type list = []string
-	for name, c := range map[string]struct {
-		config, env, args, want list
-		fault                   *tap.Fault
-		onUntaggedInstance      bool
-	}{
-		"no cluster ID":       {config: list{region, vpc}, want: list{"no cluster ID", "KubernetesClusterID"}},
-		"untagged instance":   {config: list{region, vpc}, onUntaggedInstance: true, want: list{"no cluster ID", "0 cluster tags"}},
-		"no region":           {config: list{cluster, vpc}, want: list{"no region", "set Region"}},
-		"no VPC":              {config: list{region, cluster}, want: list{"no VPC", "set VPC"}},
-		"missing VPC":         {config: list{region, cluster, "VPC = vpc-0123456789abcdef0"}, want: list{"vpc-0123456789abcdef0 does not exist in us-east-1"}},
-		"missing subnet":      {config: list{region, cluster, "SubnetID = subnet-0123456789abcdef0"}, want: list{"SubnetID subnet-0123456789abcdef0", "NotFound"}},
-		"missing file":        {args: list{"--cloud-config=absent.conf"}, want: list{"--cloud-config", "absent.conf", "no such file"}},
-		"not INI":             {config: list{"Region: us-east-1"}, want: list{"cloud.conf", "2:"}},
-		"several bad values":  {config: list{"Region = Virginia", "RoleARN = admin"}, want: list{`Region is "Virginia"`, `RoleARN is "admin"`}},
-		"no credentials":      {config: list{region, cluster, vpc}, env: awsNoKeys, want: list{"no AWS credentials"}},
-		"refused credentials": {config: list{region, cluster, vpc}, fault: refuse(http.StatusUnauthorized, "AuthFailure"), want: list{"refused the credentials", "AuthFailure"}},
-		"refused role":        {config: list{region, cluster, vpc, "RoleARN = " + awsRole}, fault: refuse(http.StatusForbidden, "AccessDenied"), want: list{"cannot assume RoleARN " + awsRole, "AccessDenied"}},
-		"no reply":            {config: list{region, cluster, vpc}, fault: &tap.Fault{LoseReply: true}, want: list{"cannot reach AWS in us-east-1"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			cloud, dir := sandbox.StartAWS(), t.TempDir()
-			defer cloud.Close()
-			if c.fault != nil {
-				cloud.Tap().Inject(*c.fault)
-			}
-			if c.onUntaggedInstance {
-				cloud.API.SetMetadataInstance(*cloud.API.AddInstance(localaws.InstanceSpec{Subnet: cloud.PrivateSubnets[0]}).InstanceId)
-			}
-			settings, err := cloud.Configure("blue", dir)
-			require.NoError(t, err)
-			config := awsConfigFlag(t, strings.ReplaceAll(strings.Join(c.config, "\n"), "{vpc}", cloud.VPC))
-			controller, err := process.Start(process.Spec{
-				Path:    binary,
-				Args:    slices.Concat(settings.Args, list{config, "--secure-port=0", "--kubeconfig=" + filepath.Join(dir, "absent")}, c.args),
-				Env:     slices.Concat(settings.Env, c.env),
-				LogFile: filepath.Join(dir, "log"),
-			})
-			require.NoError(t, err)
-			defer controller.Kill()
-			select {
-			case <-controller.Done():
-			case <-time.After(patience):
-				t.Fatal("it keeps running")
-			}
-
-			output := controller.Log()
-			assert.Equal(t, 1, controller.ExitCode())
-			assert.Equal(t, 1, strings.Count(output, "\n"), output)
-			assert.NotContains(t, output, "sandbox-secret")
-			for _, text := range c.want {
-				assert.Contains(t, output, text)
-			}
-		})
-	}
-}
 
 func TestAWSCloudConfig(t *testing.T) {
 	w := awsWorld(t)

@@ -17,12 +17,12 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
 
-const doExamplesDir = "../../manifests/examples"
+const examplesDir = "../../manifests/examples"
 
 // applyExample applies a Service with kubectl, after replacing pairs of placeholders and values.
 func (w *world) applyExample(path string, replacements ...string) *v1.Service {
 	w.t.Helper()
-	manifest, err := os.ReadFile(filepath.Join(doExamplesDir, path))
+	manifest, err := os.ReadFile(filepath.Join(examplesDir, path))
 	require.NoError(w.t, err)
 	kubectl, err := process.Tool("kubectl")
 	require.NoError(w.t, err)
@@ -33,6 +33,15 @@ func (w *world) applyExample(path string, replacements ...string) *v1.Service {
 	name, err := apply.Output()
 	require.NoError(w.t, err, problems.String())
 	return w.get(newService(string(name)))
+}
+
+func examplesIn(t *testing.T, dir string) (files []string) {
+	entries, err := os.ReadDir(filepath.Join(examplesDir, dir))
+	require.NoError(t, err)
+	for _, entry := range entries {
+		files = append(files, entry.Name())
+	}
+	return files
 }
 
 func TestWebExample(t *testing.T) {
@@ -90,12 +99,7 @@ func TestDigitalOceanExamples(t *testing.T) {
 			assert.Equal(t, godo.ForwardingRule{EntryProtocol: "udp", EntryPort: 53, TargetProtocol: "udp", TargetPort: 53}, state.ForwardingRules[1])
 		},
 	}
-	entries, err := os.ReadDir(filepath.Join(doExamplesDir, "digitalocean"))
-	require.NoError(t, err)
-	var files []string
-	for _, entry := range entries {
-		files = append(files, entry.Name())
-	}
+	files := examplesIn(t, "digitalocean")
 	require.Equal(t, slices.Sorted(maps.Keys(checks)), files, "each example needs a check")
 
 	w.start()

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,16 +12,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-// interrupt runs end after the next matching cloud call has taken effect, and before its reply.
-func (w *world) interrupt(match func(tap.Call) bool, end func()) {
-	var once sync.Once
-	w.Cloud.Tap().Observe(func(call tap.Call) {
-		if match(call) {
-			once.Do(end)
-		}
-	})
-}
 
 func (w *world) awaitExit(controller *process.Process) (code int) {
 	w.t.Helper()

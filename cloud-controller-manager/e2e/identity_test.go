@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,44 +57,5 @@ func TestErasedAnnotationsAreRestored(t *testing.T) {
 
 		w.remove(web)
 		w.requireNothingLeft()
-	})
-}
-
-func TestAdoptionByID(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		existing := w.foreignLoadBalancer("terraform")
-		w.start()
-		web := w.serve("web", annotated(w.words.IDAnnotation, existing.ID))
-
-		assert.Equal(t, existing.Address, addressOf(web))
-		w.awaitTraffic(web, 80, "node-1", "node-2")
-		w.awaitEvent(web, "LoadBalancerAdopted", existing.ID)
-		w.requireSettled(web)
-
-		w.remove(web)
-		w.awaitEvent(web, "LoadBalancerReleased", existing.ID)
-		left, err := w.Cloud.Leftovers(w.ctx)
-		require.NoError(t, err)
-		assert.Equal(t, []string{"load balancer " + existing.ID}, left)
-		assert.Equal(t, "terraform", w.loadBalancer(existing.ID).Name)
-	})
-}
-
-func TestMistypedIDCreatesNothing(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		existing := w.foreignLoadBalancer("terraform")
-		last := "0"
-		if strings.HasSuffix(existing.ID, last) {
-			last = "1"
-		}
-		mistyped := existing.ID[:len(existing.ID)-1] + last
-		w.start()
-		web := w.create("web", annotated(w.words.IDAnnotation, mistyped))
-
-		w.awaitWarning(web, "LoadBalancerNotFound", mistyped)
-		assert.Empty(t, w.Cloud.Tap().Calls().Where(w.words.Create))
-
-		web = w.change(web, annotated(w.words.IDAnnotation, existing.ID))
-		assert.Equal(t, existing.Address, addressOf(web))
 	})
 }

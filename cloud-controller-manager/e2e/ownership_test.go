@@ -1,14 +1,10 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	applyv1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -268,200 +263,4 @@ func TestSecondClusterGetsALoadBalancerOnlyByTakingOver(t *testing.T) {
 		assert.Empty(t, blue.claimHolders())
 		green.awaitTraffic(restored, 80, "green-1", "green-2")
 	})
-}
-
-func TestChartRecreatesAServicePinnedByID(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		w.start()
-		web := w.serve("web")
-		lb := w.loadBalancerOf(web)
-		// The chart's author copies the ID into it, which changes no value.
-		pinned := applyv1.Service(web.Name, web.Namespace).WithAnnotations(map[string]string{w.words.IDAnnotation: lb.ID})
-		_, err := w.kube.CoreV1().Services(web.Namespace).Apply(w.ctx, pinned, metav1.ApplyOptions{FieldManager: "helm"})
-		require.NoError(t, err)
-
-		for range 2 {
-			w.remove(web)
-			w.awaitEvent(web, "LoadBalancerReleased", lb.ID)
-			web = w.serve("web", annotated(w.words.IDAnnotation, lb.ID))
-			assert.Equal(t, lb.Address, addressOf(web))
-			w.awaitTraffic(web, 80, "node-1", "node-2")
-		}
-		assert.Len(t, w.Cloud.Tap().Calls().Where(w.words.Create), 1)
-	})
-}
-
-func TestIDIsAcceptedOnlyBeforeTheServiceIsBound(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		other := w.foreignLoadBalancer("terraform")
-		w.start()
-		web := w.serve("web")
-		own := w.idOf(web)
-
-		calls := w.callsDuring(func() {
-			w.update(web, annotated(w.words.IDAnnotation, other.ID))
-			w.awaitRefusal(web, "IDChangeRefused", own)
-		})
-		assert.Empty(t, calls.Writes())
-		w.restart()
-		w.awaitRefusal(web, "IDChangeRefused", own)
-		assert.Equal(t, other.ID, w.idOf(web), "the user's value is not rewritten")
-		w.addNode("node-3")
-		w.awaitTraffic(web, 80, "node-1", "node-2", "node-3")
-		assert.Equal(t, own, w.idOf(w.change(web, unannotated(w.words.IDAnnotation))))
-
-		w.update(web, annotated(w.words.IDAnnotation, other.ID))
-		late := w.create("late", ofType(v1.ServiceTypeClusterIP), annotated(w.words.IDAnnotation, other.ID))
-		w.remove(web)
-		require.Len(t, w.loadBalancers(), 1)
-		assert.Equal(t, other, w.loadBalancer(other.ID))
-
-		w.update(late, ofType(v1.ServiceTypeLoadBalancer))
-		assert.Equal(t, other.Address, addressOf(w.awaitReady(late)))
-		w.awaitTraffic(late, 80, "node-1", "node-2", "node-3")
-	})
-}
-
-func TestDeletionPolicy(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		adopted, unused := w.foreignLoadBalancer("adopted"), w.foreignLoadBalancer("unused")
-		// This one is deleted before it has ever held the load balancer.
-		fleeting := w.create("fleeting", annotated(w.words.IDAnnotation, unused.ID), annotated(policyKey, "Delete"), withFinalizers(stockFinalizer))
-		w.startDeleting(fleeting)
-		w.start()
-		retained := w.serve("retained", annotated(policyKey, " retain "))
-		deleted := w.serve("deleted", annotated(w.words.IDAnnotation, adopted.ID), annotated(policyKey, "Delete"))
-		mistyped := w.serve("mistyped")
-		w.update(mistyped, annotated(policyKey, "Retian"))
-		w.awaitWarning(mistyped, "InvalidConfiguration", policyKey, `"Retian"`)
-		kept := []string{w.idOf(retained), w.idOf(mistyped), unused.ID}
-
-		w.remove(retained, deleted, mistyped)
-		w.awaitGone(fleeting)
-		assert.ElementsMatch(t, kept, w.loadBalancerIDs())
-		w.awaitEvent(retained, "LoadBalancerReleased", kept[0], policyKey)
-		w.awaitEvent(mistyped, "LoadBalancerReleased", kept[1], policyKey)
-		assert.Empty(t, w.claimHolders())
-	})
-}
-
-func TestOnlySelectedNamespacesMayAdopt(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		lb := w.foreignLoadBalancer("terraform")
-		trusted, tenant := w.namespace(map[string]string{"adopt": "yes"}), w.namespace(nil)
-		w.start("--adoption-namespace-selector=adopt=yes")
-		own := w.serve("own", inNamespace(tenant), annotated(w.words.NameAnnotation, "shop"))
-
-		calls := w.callsDuring(func() {
-			byID := w.create("by-id", inNamespace(tenant), annotated(w.words.IDAnnotation, lb.ID), annotated(policyKey, "Delete"))
-			byName := w.create("by-name", inNamespace(tenant), annotated(w.words.NameAnnotation, lb.Name))
-			forger := w.create("forger", inNamespace(tenant), ofType(v1.ServiceTypeClusterIP))
-			w.update(forger, ofType(v1.ServiceTypeLoadBalancer), annotated(w.words.IDAnnotation, lb.ID), annotated(claimKey, fmt.Sprintf(
-				`{"id":%q,"cluster":%q,"namespace":%q,"name":"forger","uid":%q,"origin":"Created"}`, lb.ID, w.ID, tenant, forger.UID)))
-			for _, service := range []*v1.Service{byID, byName, forger} {
-				w.awaitRefusal(service, "AdoptionRefused", `"adopt=yes"`)
-			}
-			w.remove(byID, byName, forger)
-
-			// Finding one's own load balancer again is no adoption.
-			w.controller.Kill()
-			w.deleteClaims()
-			w.start()
-			w.change(own)
-		})
-		assert.Empty(t, calls.Writes())
-
-		assert.Equal(t, lb.Address, addressOf(w.serve("web", inNamespace(trusted), annotated(w.words.IDAnnotation, lb.ID))))
-	})
-}
-
-// patchOfMetadata is what a strategic merge patch does to an object's metadata.
-type patchOfMetadata struct {
-	UID         types.UID
-	Annotations map[string]string
-	Finalizers  []string
-	Removed     []string `json:"$deleteFromPrimitiveList/finalizers"`
-}
-
-func (w *world) metadataPatches(calls tap.Calls, service *v1.Service, text string) []patchOfMetadata {
-	w.t.Helper()
-	var patches []patchOfMetadata
-	for _, call := range calls.Writes() {
-		if call.Resource == service.Namespace+"/"+service.Name && strings.Contains(call.Body, text) {
-			var patch struct{ Metadata patchOfMetadata }
-			require.Contains(w.t, call.Op, "PATCH services")
-			require.NoError(w.t, json.Unmarshal([]byte(call.Body), &patch))
-			patches = append(patches, patch.Metadata)
-		}
-	}
-	return patches
-}
-
-func TestPatchesAreMinimalAndGuarded(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		const foreign = "example.com/hold"
-		kube := w.tapKubernetes()
-		w.start()
-		web := w.serve("web", withFinalizers(foreign), annotated("example.com/team", "shop"))
-		classed := w.serve("classed", withFinalizers(foreign), ofClass(fairleadClass))
-		w.restart()
-
-		for service, finalizer := range map[*v1.Service]string{web: stockFinalizer, classed: fairleadClass} {
-			w.change(service, withPort(443, v1.ProtocolTCP))
-			w.startDeleting(service)
-			w.awaitFinalizers(service, foreign)
-
-			ids := w.metadataPatches(kube.Calls(), service, w.words.IDAnnotation)
-			require.Len(t, ids, 1)
-			assert.Equal(t, service.UID, ids[0].UID)
-			assert.ElementsMatch(t, []string{w.words.IDAnnotation, claimKey}, slices.Collect(maps.Keys(ids[0].Annotations)))
-			for _, patch := range w.metadataPatches(kube.Calls(), service, "finalizers") {
-				assert.Equal(t, []string{finalizer}, slices.Concat(patch.Finalizers, patch.Removed))
-			}
-		}
-		assert.Equal(t, []patchOfMetadata{{UID: classed.UID, Finalizers: []string{fairleadClass}}, {UID: classed.UID, Removed: []string{fairleadClass}}},
-			w.metadataPatches(kube.Calls(), classed, "finalizers"))
-
-		// An ID that is on its way when the Service is replaced must not reach the successor.
-		isID := func(call tap.Call) bool { return strings.Contains(call.Body, `"`+w.words.IDAnnotation+`":`) }
-		held := w.hold(kube, isID)
-		replaced := w.create("replaced")
-		held.await()
-		w.forceOut(replaced)
-		successor := w.create("replaced", ofType(v1.ServiceTypeClusterIP))
-		held.release()
-		w.await("the patch is refused", func() error {
-			return same(1, len(kube.Calls().Where(func(call tap.Call) bool { return isID(call) && call.Status >= http.StatusBadRequest })))
-		})
-		assert.Empty(t, w.get(successor).Annotations)
-	})
-}
-
-// heldCalls are calls that a tap keeps waiting.
-type heldCalls struct {
-	w       *world
-	count   atomic.Int64
-	release func()
-}
-
-func (w *world) hold(t *tap.Tap, match func(tap.Call) bool) *heldCalls {
-	held := &heldCalls{w: w}
-	held.release = t.Inject(tap.Fault{Hang: true, Match: func(call tap.Call) bool { return match(call) && held.count.Add(1) > 0 }})
-	w.t.Cleanup(held.release)
-	return held
-}
-
-func (h *heldCalls) await() {
-	h.w.t.Helper()
-	h.w.await("a call is being held", func() error { return same(true, h.count.Load() > 0) })
-}
-
-// tapKubernetes passes the Kubernetes calls of controllers that start from now on through a tap.
-func (w *world) tapKubernetes() *tap.Tap {
-	w.t.Helper()
-	kube := &tap.Tap{}
-	kubeconfig, _, err := w.Plane.Proxy(kube, "fairlead", "system:masters")
-	require.NoError(w.t, err)
-	w.extra.Args = append(w.extra.Args, "--kubeconfig="+kubeconfig)
-	return kube
 }

@@ -16,15 +16,41 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
+// requireStopsWithOneLine runs a controller that has no cluster to reach, and returns its output.
+func requireStopsWithOneLine(t *testing.T, settings sandbox.Settings, texts []string) string {
+	t.Helper()
+	binary, err := sandbox.Binary()
+	require.NoError(t, err)
+	dir := t.TempDir()
+	controller, err := process.Start(process.Spec{
+		Path: binary, Args: append(settings.Args, "--secure-port=0", "--kubeconfig="+filepath.Join(dir, "absent")),
+		Env: settings.Env, LogFile: filepath.Join(dir, "log"),
+	})
+	require.NoError(t, err)
+	defer controller.Kill()
+	select {
+	case <-controller.Done():
+	case <-time.After(patience):
+		t.Fatal("it keeps running")
+	}
+
+	output := controller.Log()
+	assert.Equal(t, 1, controller.ExitCode())
+	assert.Equal(t, 1, strings.Count(output, "\n"), output)
+	for _, text := range texts {
+		assert.Contains(t, output, text)
+	}
+	return output
+}
+
 func TestDigitalOceanBadSetUpStopsWithOneLine(t *testing.T) {
 	t.Parallel()
 	const secret = "dop_v1_secret"
-	binary, err := sandbox.Binary()
-	require.NoError(t, err)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer taken.Close()
@@ -68,27 +94,8 @@ func TestDigitalOceanBadSetUpStopsWithOneLine(t *testing.T) {
 			}
 			settings, err := cloud.Configure("blue", dir)
 			require.NoError(t, err)
-			controller, err := process.Start(process.Spec{
-				Path:    binary,
-				Args:    slices.Concat(settings.Args, list{"--secure-port=0", "--kubeconfig=" + filepath.Join(dir, "absent")}, c.args),
-				Env:     slices.Concat(settings.Env, c.env),
-				LogFile: filepath.Join(dir, "log"),
-			})
-			require.NoError(t, err)
-			defer controller.Kill()
-			select {
-			case <-controller.Done():
-			case <-time.After(patience):
-				t.Fatal("it keeps running")
-			}
-
-			output := controller.Log()
-			assert.Equal(t, 1, controller.ExitCode())
-			assert.Equal(t, 1, strings.Count(output, "\n"), output)
-			assert.NotContains(t, output, secret)
-			for _, text := range c.want {
-				assert.Contains(t, output, text)
-			}
+			settings.Args, settings.Env = append(settings.Args, c.args...), append(settings.Env, c.env...)
+			assert.NotContains(t, requireStopsWithOneLine(t, settings, c.want), secret)
 		})
 	}
 }
@@ -110,4 +117,51 @@ func TestLeaderAndStandbyAreHealthyOnTheSecurePort(t *testing.T) {
 		w.serve("second")
 		assert.Equal(t, 1, strings.Count(w.log(), "Serving load balancers"), "the standby must not work")
 	})
+}
+
+var awsNoKeys = []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}
+
+func TestAWSBadSetUpStopsWithOneLine(t *testing.T) {
+	t.Parallel()
+	const region, cluster, vpc = "Region = us-east-1", "KubernetesClusterID = blue", "VPC = {vpc}"
+	refuse := func(status int, code string) *tap.Fault {
+		return &tap.Fault{Refuse: &tap.Refusal{Status: status, Code: code, Message: "no"}}
+	}
+
+	type list = []string
+	for name, c := range map[string]struct {
+		config, env, args, want list
+		fault                   *tap.Fault
+		onUntaggedInstance      bool
+	}{
+		"no cluster ID":       {config: list{region, vpc}, want: list{"no cluster ID", "KubernetesClusterID"}},
+		"untagged instance":   {config: list{region, vpc}, onUntaggedInstance: true, want: list{"no cluster ID", "0 cluster tags"}},
+		"no region":           {config: list{cluster, vpc}, want: list{"no region", "set Region"}},
+		"no VPC":              {config: list{region, cluster}, want: list{"no VPC", "set VPC"}},
+		"missing VPC":         {config: list{region, cluster, "VPC = vpc-0123456789abcdef0"}, want: list{"vpc-0123456789abcdef0 does not exist in us-east-1"}},
+		"missing subnet":      {config: list{region, cluster, "SubnetID = subnet-0123456789abcdef0"}, want: list{"SubnetID subnet-0123456789abcdef0", "NotFound"}},
+		"missing file":        {args: list{"--cloud-config=absent.conf"}, want: list{"--cloud-config", "absent.conf", "no such file"}},
+		"not INI":             {config: list{"Region: us-east-1"}, want: list{"cloud.conf", "2:"}},
+		"several bad values":  {config: list{"Region = Virginia", "RoleARN = admin"}, want: list{`Region is "Virginia"`, `RoleARN is "admin"`}},
+		"no credentials":      {config: list{region, cluster, vpc}, env: awsNoKeys, want: list{"no AWS credentials"}},
+		"refused credentials": {config: list{region, cluster, vpc}, fault: refuse(http.StatusUnauthorized, "AuthFailure"), want: list{"refused the credentials", "AuthFailure"}},
+		"refused role":        {config: list{region, cluster, vpc, "RoleARN = " + awsRole}, fault: refuse(http.StatusForbidden, "AccessDenied"), want: list{"cannot assume RoleARN " + awsRole, "AccessDenied"}},
+		"no reply":            {config: list{region, cluster, vpc}, fault: &tap.Fault{LoseReply: true}, want: list{"cannot reach AWS in us-east-1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cloud, dir := sandbox.StartAWS(), t.TempDir()
+			defer cloud.Close()
+			if c.fault != nil {
+				cloud.Tap().Inject(*c.fault)
+			}
+			if c.onUntaggedInstance {
+				cloud.API.SetMetadataInstance(*cloud.API.AddInstance(localaws.InstanceSpec{Subnet: cloud.PrivateSubnets[0]}).InstanceId)
+			}
+			settings, err := cloud.Configure("blue", dir)
+			require.NoError(t, err)
+			config := awsConfigFlag(t, strings.ReplaceAll(strings.Join(c.config, "\n"), "{vpc}", cloud.VPC))
+			settings.Args, settings.Env = slices.Concat(settings.Args, list{config}, c.args), append(settings.Env, c.env...)
+			assert.NotContains(t, requireStopsWithOneLine(t, settings, c.want), "sandbox-secret")
+		})
+	}
 }

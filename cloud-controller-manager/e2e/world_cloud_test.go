@@ -164,10 +164,3 @@ func (w *world) requireSettled(service *v1.Service) {
 	require.NotEmpty(w.t, calls, "the pass did not look at the cloud")
 	require.Empty(w.t, calls.Writes())
 }
-
-// inject adds a fault to the cloud, for the rest of the test unless it is lifted.
-func (w *world) inject(fault tap.Fault) (lift func()) {
-	lift = w.Cloud.Tap().Inject(fault)
-	w.t.Cleanup(lift)
-	return lift
-}

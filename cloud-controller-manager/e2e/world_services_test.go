@@ -244,3 +244,37 @@ func addressOf(service *v1.Service) string {
 	}
 	return ""
 }
+
+func withFinalizers(finalizers ...string) edit {
+	return func(s *v1.Service) { s.Finalizers = finalizers }
+}
+
+func (w *world) awaitFinalizers(service *v1.Service, finalizers ...string) {
+	w.t.Helper()
+	w.await(fmt.Sprintf("%s has finalizers %v", service.Name, finalizers), func() error { return same(finalizers, w.get(service).Finalizers) })
+}
+
+// forceOut deletes a Service as an impatient administrator does.
+func (w *world) forceOut(service *v1.Service) {
+	w.t.Helper()
+	w.startDeleting(service)
+	w.update(service, withFinalizers())
+	w.awaitGone(service)
+}
+
+// serveMany creates Services all at once, every other one with a class.
+func (w *world) serveMany(prefix string, count int, edits ...edit) []*v1.Service {
+	w.t.Helper()
+	services := make([]*v1.Service, count)
+	for i := range services {
+		service := newService(fmt.Sprint(prefix, "-", i), edits...)
+		if i%2 == 1 {
+			ofClass(fairleadClass)(service)
+		}
+		services[i] = w.submit(service)
+	}
+	for i, service := range services {
+		services[i] = w.awaitReady(service)
+	}
+	return services
+}
