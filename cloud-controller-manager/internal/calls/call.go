@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"time"
-
-	"k8s.io/component-base/metrics"
-	"k8s.io/component-base/metrics/legacyregistry"
 )
 
 const (
@@ -17,14 +14,6 @@ const (
 	throttledAttempts = 3
 	throttledPause    = time.Second
 )
-
-var callsTotal = metrics.NewCounterVec(&metrics.CounterOpts{
-	Name:           "fairlead_cloud_calls_total",
-	Help:           "Calls to the cloud's API, by operation and result.",
-	StabilityLevel: metrics.ALPHA,
-}, []string{"operation", "result"})
-
-func init() { legacyregistry.MustRegister(callsTotal) }
 
 // Do sends one call when all pacers allow it. send must return an *Error on failure.
 func Do(ctx context.Context, op string, send func(context.Context) error, pacers ...*Pacer) error {

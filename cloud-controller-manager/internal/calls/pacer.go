@@ -69,6 +69,7 @@ func (p *Pacer) Hold(from Priority, until time.Time) {
 
 // Wait returns when the caller may send one call.
 func (p *Pacer) Wait(ctx context.Context) error {
+	defer observeWait(priorityOf(ctx), time.Now())
 	w := p.join(priorityOf(ctx))
 	defer p.leave(w)
 	for {

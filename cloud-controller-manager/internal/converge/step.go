@@ -177,5 +177,6 @@ func (c *Config) ReportDrift(object Object, report firewall.Report) (degraded bo
 // emit logs the whole message, since the event may be cut short.
 func (c *Config) emit(object Object, kind string, reason Reason, message string) {
 	klog.InfoS("Event", "object", klog.KObj(object), "type", kind, "reason", reason, "message", message)
+	countEvent(reason)
 	c.Recorder.Event(object, kind, string(reason), clip(message))
 }

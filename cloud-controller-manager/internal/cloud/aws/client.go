@@ -23,8 +23,9 @@ type client struct {
 	ec2 *ec2.Client
 	elb *elb.Client
 
-	mu     sync.Mutex
-	pacers map[string]*calls.Pacer
+	mu      sync.Mutex
+	pacers  map[string]*calls.Pacer
+	buckets map[string]*calls.AssumedBucket
 }
 
 // call sends one request. The action and its service are named by the input's type.
@@ -52,7 +53,8 @@ func (c *client) pacersFor(action string, isEC2 bool) []*calls.Pacer {
 	defer c.mu.Unlock()
 	bucket := func(name string, burst int, perSecond float64) *calls.Pacer {
 		if c.pacers[name] == nil {
-			c.pacers[name] = calls.NewPacer(calls.NewAssumedBucket(burst, perSecond))
+			c.buckets[name] = calls.NewAssumedBucket(burst, perSecond)
+			c.pacers[name] = calls.NewPacer(c.buckets[name])
 		}
 		return c.pacers[name]
 	}
@@ -74,6 +76,17 @@ func (c *client) pacersFor(action string, isEC2 bool) []*calls.Pacer {
 	default:
 		return []*calls.Pacer{bucket("ELB writes", 20, 3), all}
 	}
+}
+
+// headroom goes by the documented limits, and by this process's calls alone.
+func (c *client) headroom() map[string]int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	remaining := map[string]int{}
+	for name, bucket := range c.buckets {
+		remaining[name] = bucket.Remaining()
+	}
+	return remaining
 }
 
 // encodedDetail differs in every denial, and is of no use without another call.

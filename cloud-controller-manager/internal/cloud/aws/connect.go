@@ -64,6 +64,7 @@ func Connect(ctx context.Context, configPath, clusterName string) (cloud.Account
 		return nil, fmt.Errorf("no AWS credentials: %w", err)
 	}
 	a := newAccount(cfg, base)
+	calls.ExportHeadroom(a.headroom)
 	if _, err := a.credentials.Credentials.Retrieve(ctx); err != nil {
 		return nil, fmt.Errorf("cannot assume RoleARN %s: %w", cfg.roleARN, classify("AssumeRole", err))
 	}
@@ -173,5 +174,8 @@ func (c *config) newClient(base sdk.Config) *client {
 			elbOptions = append(elbOptions, elb.WithSigV4SigningName(override.SigningName))
 		}
 	}
-	return &client{ec2: ec2.NewFromConfig(base, ec2Options...), elb: elb.NewFromConfig(base, elbOptions...), pacers: map[string]*calls.Pacer{}}
+	return &client{
+		ec2: ec2.NewFromConfig(base, ec2Options...), elb: elb.NewFromConfig(base, elbOptions...),
+		pacers: map[string]*calls.Pacer{}, buckets: map[string]*calls.AssumedBucket{},
+	}
 }

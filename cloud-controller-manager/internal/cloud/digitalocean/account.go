@@ -49,6 +49,7 @@ func Connect(ctx context.Context, getenv func(string) string) (cloud.Account, er
 		return nil, err
 	}
 	a := &account{config: cfg, client: newClient(cfg), unapplied: newUnapplied(), tagger: tagger{last: map[taggedDroplet]tagWrite{}}}
+	calls.ExportHeadroom(a.headroom)
 	a.loadBalancers = calls.NewShared(a.listLoadBalancers)
 	a.lookups = calls.NewBatch(a.lookUpTogether)
 	a.nodeDroplets = calls.NewBatch(a.droplets)

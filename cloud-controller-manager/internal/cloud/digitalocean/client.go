@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/digitalocean/godo"
@@ -39,6 +40,8 @@ type client struct {
 	token  *token
 	pacer  *calls.Pacer
 	minute *calls.Window
+	// lastRate is what the last reply said of the rate limit.
+	lastRate atomic.Pointer[godo.Rate]
 }
 
 func newClient(cfg config) *client {
@@ -108,12 +111,21 @@ func (c *client) do(ctx context.Context, op string, send func(context.Context) (
 
 func (c *client) followLimits(response *godo.Response) {
 	if limit := response.Limit; limit > 0 {
+		c.lastRate.Store(new(response.Rate))
 		c.minute.Allow(max(callsPerMinute, limit/minutesPerHour))
 	}
 	now := time.Now()
 	if from, pause := pauseAfter(response, now); pause > 0 {
 		c.pacer.Hold(from, now.Add(min(pause, longestPause)))
 	}
+}
+
+// headroom is DigitalOcean's own count, which includes other users of the token.
+func (c *client) headroom() map[string]int {
+	if rate := c.lastRate.Load(); rate != nil {
+		return map[string]int{"token": rate.Remaining}
+	}
+	return nil
 }
 
 // pauseAfter says which calls a reply's headers ask to wait, and for how long.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
@@ -87,6 +88,7 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.ServiceIn
 	if err := c.watch(services, nodes); err != nil {
 		return err
 	}
+	legacyregistry.CustomMustRegister(c.reconciler.Census())
 	context.AfterFunc(ctx, func() {
 		c.queue.ShutDown()
 		c.firewalls.ShutDown()
@@ -116,11 +118,11 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger conv
 	if trigger == converge.NodesChanged {
 		c.nodes.wait(ctx)
 	}
-	result := c.reconciler.Sync(ctx, service, trigger)
+	result := c.timedPass(ctx, service, trigger)
 	for giveUp := time.Now().Add(deletionPatience); trigger == converge.Deleted && result.Next == converge.Poll && time.Now().Before(giveUp); {
 		select {
 		case <-time.After(time.Until(c.polls.next(service.UID))):
-			result = c.reconciler.Sync(ctx, service, trigger)
+			result = c.timedPass(ctx, service, trigger)
 		case <-ctx.Done():
 			return result
 		}
@@ -136,6 +138,13 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger conv
 		klog.V(1).InfoS("Pass failed; will retry", "service", klog.KObj(service), "err", result.Err)
 		c.followUp(service, time.Now().Add(c.retries.When(service.UID)))
 	}
+	return result
+}
+
+func (c *Controller) timedPass(ctx context.Context, service *v1.Service, trigger converge.Trigger) converge.Result {
+	began := time.Now()
+	result := c.reconciler.Sync(ctx, service, trigger)
+	converge.ObservePass("services", began, result.Next)
 	return result
 }
 

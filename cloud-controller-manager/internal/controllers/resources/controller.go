@@ -181,11 +181,13 @@ func (c *Controller[T]) next(ctx context.Context, reconciler Reconciler[T]) bool
 	}
 	defer c.queue.Done(key)
 
+	began := time.Now()
 	next, err := c.pass(ctx, key, reconciler)
 	if err != nil {
 		klog.InfoS("Pass failed; will retry", "resource", c.kind.Plural, "object", key, "err", err)
 		next = converge.Retry
 	}
+	converge.ObservePass(c.kind.Plural, began, next)
 	switch next {
 	case converge.Retry:
 		c.queue.AddRateLimited(key)
