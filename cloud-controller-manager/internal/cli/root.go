@@ -17,7 +17,10 @@ import (
 
 // subcommands are listed in this order by --help.
 func subcommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		newOrphansCommand(),
+		newDoctorCommand(),
+	}
 }
 
 // exitStatus, as an error, ends a command that has said all that it has to say.

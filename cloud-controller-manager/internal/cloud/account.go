@@ -7,8 +7,10 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controllers/firewallrule"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/doctor"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 )
 
 // Account is a cloud account whose configuration has been checked.
@@ -16,9 +18,12 @@ type Account interface {
 	machines.Cloud
 	firewall.Cloud
 	firewallrule.Cloud
+	doctor.Cloud
 	Profile() Profile
 	// LoadBalancers returns the account as one cluster sees it.
 	LoadBalancers(clusterID string) converge.Cloud
+	// Inventory returns what the account holds for that cluster.
+	Inventory(clusterID string) orphans.Cloud
 }
 
 // Profile is an account's fixed settings.

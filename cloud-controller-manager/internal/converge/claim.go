@@ -70,6 +70,7 @@ func (p *pass) decide(ctx context.Context, lb LoadBalancer) (title, error) {
 func (p *pass) newClaim(lb LoadBalancer, adoption bool) ledger.Claim {
 	facts := lb.Facts()
 	claim := ledger.Claim{ID: facts.ID, Cluster: p.ClusterID, Namespace: p.service.Namespace, Name: p.service.Name, UID: p.service.UID}
+	claim.Retained = p.retains(facts.ID)
 	if bound := p.binding(); bound.ID == facts.ID {
 		claim.Origin, claim.Dormant, claim.LooseEnds = bound.Origin, p.stillDormant(bound.Dormant), bound.LooseEnds
 		return claim
@@ -210,6 +211,7 @@ func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, loose bo
 // stamp writes the ID and the claim on the Service, where they differ.
 func (p *pass) stamp(ctx context.Context, claim ledger.Claim) error {
 	claim.LooseEnds = false // It comes and goes too often for an annotation.
+	claim.Retained = false // The Service itself says that.
 	encoded, err := json.Marshal(claim)
 	if err != nil {
 		return err

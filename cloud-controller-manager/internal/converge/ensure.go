@@ -16,6 +16,7 @@ func (p *pass) ensure(ctx context.Context) {
 		p.disowned = true
 		if !p.dry {
 			p.Firewall.Forget(p.service.UID)
+			p.fail(loadBalancerPart, p.recordDisowning(ctx))
 		}
 		return
 	}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -34,6 +36,8 @@ type Claim struct {
 	// LooseEnds is set during a change that, if cut short, leaves parts which
 	// nothing on the load balancer leads to.
 	LooseEnds bool `json:"looseEnds,omitempty"`
+	// Retained is set while the Service asks for the load balancer to outlive it.
+	Retained bool `json:"retained,omitempty"`
 }
 
 // Dormant is an annotation and the value that it had at takeover.
@@ -72,6 +76,21 @@ func (c *Claims) By(uid types.UID) (Claim, bool) {
 // AnyFor reports whether any claim was made under the cluster ID.
 func (c *Claims) AnyFor(cluster string) bool {
 	return len(c.table.where(func(claim Claim) bool { return claim.Cluster == cluster })) > 0
+}
+
+// Clusters lists the cluster IDs under which claims were made.
+func (c *Claims) Clusters() []string {
+	ids := sets.New[string]()
+	for _, claim := range c.table.where(func(Claim) bool { return true }) {
+		ids.Insert(claim.Cluster)
+	}
+	return sets.List(ids)
+}
+
+// Since returns when a load balancer was first claimed.
+func (c *Claims) Since(id string) time.Time {
+	row, _ := c.table.get(id)
+	return row.created
 }
 
 // Record stores claim, provided that the load balancer is free or still held

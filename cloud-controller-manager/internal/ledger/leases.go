@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,6 +41,7 @@ type record interface {
 type stored[R record] struct {
 	value           R
 	resourceVersion string
+	created         time.Time
 }
 
 // table holds the records of one kind. A copy in memory serves all reads; the
@@ -75,7 +77,7 @@ func (t *table[R]) remember(lease *coordinationv1.Lease) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.drop(value.key())
-	t.rows[value.key()] = stored[R]{value, lease.ResourceVersion}
+	t.rows[value.key()] = stored[R]{value, lease.ResourceVersion, lease.CreationTimestamp.Time}
 	t.byOwner[value.owner()] = append(t.byOwner[value.owner()], value.key())
 }
 

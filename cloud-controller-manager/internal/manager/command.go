@@ -46,12 +46,14 @@ func NewCommand() (*cobra.Command, error) {
 	opts.Authentication.TolerateInClusterLookupFailure = true
 
 	var scope wiring.ScopeFlags
-	var driftInterval time.Duration
+	var driftInterval, orphanInterval time.Duration
 	var flagSets cliflag.NamedFlagSets
 	own := flagSets.FlagSet("fairlead")
 	scope.Register(own)
 	own.DurationVar(&driftInterval, "drift-interval", 0,
 		"How often load balancers and firewalls are checked for changes made outside Kubernetes. The default is 1m on DigitalOcean and 5m on AWS.")
+	own.DurationVar(&orphanInterval, "orphan-scan-interval", time.Hour,
+		"How often orphans are counted for the metric fairlead_orphaned_resources. 0 turns that off.")
 
 	controllers := maps.Clone(app.DefaultInitFuncConstructors)
 	controllers[names.ServiceLBController] = app.ControllerInitFuncConstructor{
@@ -80,6 +82,9 @@ func NewCommand() (*cobra.Command, error) {
 		if driftInterval < 0 {
 			return fmt.Errorf("--drift-interval is %s: want a positive duration", driftInterval)
 		}
+		if orphanInterval < 0 {
+			return fmt.Errorf("--orphan-scan-interval is %s: want a duration of 0 or more", orphanInterval)
+		}
 		served, err := scope.Options(opts.Generic.Controllers)
 		if err != nil {
 			return err
@@ -96,7 +101,7 @@ func NewCommand() (*cobra.Command, error) {
 			return err
 		}
 		shared.CloudProvider.Name = chosen.Name()
-		cloud = provider.New(chosen.Name(), account, provider.Options{Options: served, DriftInterval: driftInterval})
+		cloud = provider.New(chosen.Name(), account, provider.Options{Options: served, DriftInterval: driftInterval, OrphanInterval: orphanInterval})
 		return listen(ctx, account.Profile().Listeners)
 	}
 	return command, nil

@@ -27,6 +27,8 @@ type Options struct {
 	wiring.Options
 	// DriftInterval is zero for the cloud's default.
 	DriftInterval time.Duration
+	// OrphanInterval is zero if orphans are not counted.
+	OrphanInterval time.Duration
 }
 
 // Provider is the cloudprovider.Interface of every cloud. It is built on all

@@ -21,6 +21,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controllers/companion"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
 
@@ -71,6 +72,10 @@ func (p *Provider) startControllers(ctx context.Context, services coreinformers.
 	}
 	if err := p.companion.Start(ctx, services, nodes); err != nil {
 		return err
+	}
+	if every := p.options.OrphanInterval; every > 0 {
+		finder := orphans.Finder{Cluster: p.reconciler.Config, Inventory: p.account.Inventory(p.reconciler.ClusterID), MinAge: min(every, orphans.DefaultMinAge)}
+		go finder.Count(ctx, every)
 	}
 	if p.options.FirewallRules {
 		watched.Rules.Serve(ctx, watched.Rules)

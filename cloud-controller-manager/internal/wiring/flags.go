@@ -31,6 +31,8 @@ type Options struct {
 	AdoptIn labels.Selector
 	// Bindings and FirewallRules say whether those resources are served.
 	Bindings, FirewallRules bool
+	// Nodes says whether either of the stock node controllers runs.
+	Nodes bool
 }
 
 // ScopeFlags are Fairlead's own flags behind Options.
@@ -57,6 +59,7 @@ func (f *ScopeFlags) Options(controllers []string) (Options, error) {
 	return Options{
 		Scope: scopeOf(controllers, f.classes), AdoptIn: adoptIn,
 		Bindings: enabled(bindingController), FirewallRules: enabled(firewallRuleController),
+		Nodes: enabled(names.CloudNodeController) || enabled(names.CloudNodeLifecycleController),
 	}, nil
 }
 

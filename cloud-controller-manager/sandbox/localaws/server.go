@@ -24,6 +24,8 @@ type request struct {
 	caller  caller
 }
 
+func (req *request) isDryRun() bool { return req.form.Get("DryRun") == "true" }
+
 func (c *Cloud) serveAPI(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
@@ -48,7 +50,7 @@ func (c *Cloud) serveAPI(w http.ResponseWriter, r *http.Request) {
 	}
 
 	decoded, _ := url.QueryUnescape(encoded) // ParseQuery has accepted every escape.
-	call := tap.Call{Op: req.action, Resource: mainResource(form), Write: isWrite(req.action), Body: decoded}
+	call := tap.Call{Op: req.action, Resource: mainResource(form), Write: isWrite(req.action) && !req.isDryRun(), Body: decoded}
 	latency := c.account.arrive(req)
 	c.tap.Serve(w, r, call, func(w http.ResponseWriter, r *http.Request) {
 		// A call that has arrived takes effect even if its caller has left.
@@ -93,7 +95,7 @@ func (s *session) perform(req *request) (any, error) {
 	if err := s.admit(req); err != nil {
 		return nil, err
 	}
-	if req.form.Get("DryRun") == "true" {
+	if req.isDryRun() {
 		return nil, &apiError{Status: http.StatusPreconditionFailed, Code: "DryRunOperation", Message: "The request was allowed, but DryRun is set"}
 	}
 	return handler(s, req.service, req.form)

@@ -84,6 +84,7 @@ var elbService = &service{
 		"RegisterTargets":                handle((*session).registerTargets),
 		"DeregisterTargets":              handle((*session).deregisterTargets),
 		"DescribeTargetHealth":           handle((*session).describeTargetHealth),
+		"DescribeAccountLimits":          handle((*session).describeAccountLimits),
 		"DescribeTags":                   handle((*session).describeTags),
 		"AddTags":                        handle((*session).addTags),
 		"RemoveTags":                     handle((*session).removeTags),

@@ -18,8 +18,9 @@ const anyOtherPath = "/"
 
 // operations is keyed by route, which is also the call's Op in the tap.
 var operations = map[string]operation{
-	"GET /v2/account": (*Cloud).getAccount,
-	"GET /v2/regions": (*Cloud).listRegions,
+	"GET /v2/account":   (*Cloud).getAccount,
+	"GET /v2/regions":   (*Cloud).listRegions,
+	"GET /v2/vpcs/{id}": (*Cloud).getVPC,
 
 	"GET /v2/droplets":                (*Cloud).listDroplets,
 	"GET /v2/droplets/{id}":           (*Cloud).getDroplet,

@@ -137,9 +137,8 @@ func (a *account) findVPC(ctx context.Context, hostInstance func() (ec2types.Ins
 	}
 }
 
-// assume returns a configuration whose credentials are those of a role.
-func (c *config) assume(base sdk.Config, role, externalID string) sdk.Config {
-	client := sts.NewFromConfig(base, func(o *sts.Options) {
+func (c *config) newSTS(base sdk.Config) *sts.Client {
+	return sts.NewFromConfig(base, func(o *sts.Options) {
 		if override, ok := c.override(sts.ServiceID); ok {
 			o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion
 		}
@@ -148,7 +147,11 @@ func (c *config) assume(base sdk.Config, role, externalID string) sdk.Config {
 				smithyhttp.SetHeaderValue("x-amz-source-arn", c.sourceARN), smithyhttp.SetHeaderValue("x-amz-source-account", source.AccountID))
 		}
 	})
-	base.Credentials = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(client, role, func(o *stscreds.AssumeRoleOptions) {
+}
+
+// assume returns a configuration whose credentials are those of a role.
+func (c *config) assume(base sdk.Config, role, externalID string) sdk.Config {
+	base.Credentials = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(c.newSTS(base), role, func(o *stscreds.AssumeRoleOptions) {
 		o.RoleSessionName = "fairlead"
 		if externalID != "" {
 			o.ExternalID = &externalID

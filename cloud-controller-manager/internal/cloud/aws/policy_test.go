@@ -60,6 +60,7 @@ func TestPolicyAllowsExactlyWhatTheCodeCalls(t *testing.T) {
 			needed.Insert(actionsIn(t, name)...)
 		}
 	}
+	needed.Delete("sts:GetCallerIdentity") // It needs no permission.
 	allowed := sets.New(manifests.AllowedActions()...)
 	assert.Empty(t, sets.List(needed.Difference(allowed)), "add these to manifests/aws/iam-policy.json")
 	assert.Empty(t, sets.List(allowed.Difference(needed)), "nothing calls these: take them out of manifests/aws/iam-policy.json")

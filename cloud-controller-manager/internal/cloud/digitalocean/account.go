@@ -107,7 +107,9 @@ func (a *account) Profile() cloud.Profile {
 	}
 }
 
-func (a *account) LoadBalancers(clusterID string) converge.Cloud {
+func (a *account) LoadBalancers(clusterID string) converge.Cloud { return a.asCluster(clusterID) }
+
+func (a *account) asCluster(clusterID string) *cluster {
 	return &cluster{account: a, id: clusterID, tag: clusterTagPrefix + clusterID}
 }
 

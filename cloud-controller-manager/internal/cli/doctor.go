@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/doctor"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/terminal"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
+)
+
+const (
+	doctorTimeout = 5 * time.Minute
+	reachTimeout  = 20 * time.Second
+)
+
+type doctorFlags struct {
+	commonFlags
+	serviceAccount string
+}
+
+// doctorReport is the JSON document.
+type doctorReport struct {
+	Findings []doctor.Finding `json:"findings"`
+}
+
+func newDoctorCommand() *cobra.Command {
+	var f doctorFlags
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the cloud account and the cluster, and say how to fix them",
+		Long: "Check credentials, permissions, RBAC, cluster identity, subnets, quotas and competing controllers. Changes nothing.\n" +
+			"The cloud is checked with the credentials in this environment, so give it the controller's.\n" +
+			"Exits with 1 if a check fails, and with 0 otherwise.",
+		Example: "  fairlead doctor --cloud-provider=aws --cloud-config=cloud.conf\n  fairlead doctor --controllers=service-class-controller",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return f.run(command) },
+	}
+	command.Flags().StringVar(&f.serviceAccount, "service-account", "kube-system/fairlead", "The controller's ServiceAccount, as NAMESPACE/NAME.")
+	f.register(command)
+	return command
+}
+
+func (f *doctorFlags) run(command *cobra.Command) error {
+	namespace, name, _ := strings.Cut(f.serviceAccount, "/")
+	if namespace == "" || name == "" || strings.ContainsAny(namespace+name, "/:") {
+		return fmt.Errorf("--service-account is %q: want NAMESPACE/NAME", f.serviceAccount)
+	}
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), doctorTimeout)
+	defer cancel()
+	progress := terminal.StartProgress(command.ErrOrStderr(), "Checking", 0)
+	findings := f.examine(ctx, options, types.NamespacedName{Namespace: namespace, Name: name})
+	progress.Stop()
+
+	for _, check := range doctor.Checks {
+		if !slices.ContainsFunc(findings, func(finding doctor.Finding) bool { return finding.Check == check }) {
+			findings = append(findings, check.Skip("Not checked").Fix("Deal with the credentials first"))
+		}
+	}
+	doctor.Sort(findings)
+	if err := printResult(command, f.output, doctorReport{findings}, printFindings); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(findings, func(finding doctor.Finding) bool { return finding.Status == doctor.Failed }) {
+		return exitFindings
+	}
+	return nil
+}
+
+// examine checks whichever of the cloud and the cluster it can reach.
+func (f *doctorFlags) examine(ctx context.Context, options wiring.Options, serviceAccount types.NamespacedName) (findings []doctor.Finding) {
+	account, cloudErr := f.cloud.Connect(ctx)
+	if cloudErr != nil {
+		findings = append(findings, doctor.Credentials.Fail("The controller would not start: %v", cloudErr).
+			Fix("Correct that, and give this command the same cloud flags and environment as the controller"))
+	}
+	var subject doctor.Cluster
+	if cluster, err := f.reachCluster(ctx); err != nil {
+		findings = append(findings, doctor.Credentials.Fail("Cannot use the cluster: %v", err).Fix("Give --kubeconfig and --context as you would to kubectl"))
+	} else {
+		onAWS := f.cloud.Name() == wiring.AWS
+		features := doctor.Features{Nodes: options.Nodes, FirewallRules: options.FirewallRules, Bindings: options.Bindings && onAWS, PodTargets: onAWS}
+		findings = slices.Concat(findings, []doctor.Finding{doctor.Credentials.Pass("The API server at %s accepts the kubeconfig", cluster.config.Host)},
+			doctor.CheckRBAC(ctx, cluster.client, serviceAccount, features), doctor.CheckCompetitors(ctx, cluster.client, options.Scope))
+		if cloudErr == nil {
+			var identity []doctor.Finding
+			subject, identity = identify(ctx, cluster, account, options)
+			findings = append(findings, identity...)
+		}
+	}
+	if cloudErr == nil {
+		findings = append(findings, account.Examine(ctx, subject)...)
+	}
+	return findings
+}
+
+func (f *doctorFlags) reachCluster(ctx context.Context) (cluster, error) {
+	c, err := f.cluster(readOnly)
+	if err != nil {
+		return c, err
+	}
+	// Unlike /version, this is not for anonymous users.
+	return c, c.client.Discovery().RESTClient().Get().AbsPath("/api").Timeout(reachTimeout).Do(ctx).Error()
+}
+
+func identify(ctx context.Context, c cluster, account cloud.Account, options wiring.Options) (doctor.Cluster, []doctor.Finding) {
+	s, err := newSession(ctx, c, account, options)
+	if err != nil {
+		return doctor.Cluster{}, []doctor.Finding{doctor.Identity.Unreadable("the cluster", err)}
+	}
+	services, _ := s.Services.List(labels.Everything()) // Listing a cache cannot fail.
+	waiting := slices.DeleteFunc(services, func(service *v1.Service) bool {
+		_, claimed := s.Claims.By(service.UID)
+		adopting := service.Annotations[s.Cloud.Conventions().ID.Name()] != ""
+		return !s.Wants(service) || claimed || adopting || len(service.Status.LoadBalancer.Ingress) > 0
+	})
+	subject := doctor.Cluster{ID: s.ClusterID, Nodes: s.Machines.View(ctx), Waiting: len(waiting)}
+	return subject, doctor.CheckIdentity(ctx, subject, account.Profile().ClusterID != "", s.Claims, account)
+}
+
+func printFindings(out *terminal.Printer, report doctorReport) {
+	styles := map[doctor.Status]terminal.Style{doctor.OK: terminal.Green, doctor.Warning: terminal.Yellow, doctor.Failed: terminal.Red, doctor.Unchecked: terminal.Faint}
+	counts := map[doctor.Status]int{}
+	var rows [][]terminal.Span
+	for _, finding := range report.Findings {
+		counts[finding.Status]++
+		rows = append(rows, []terminal.Span{terminal.Plain.Text(string(finding.Check)), styles[finding.Status].Text(string(finding.Status)), terminal.Plain.Text(finding.Message)})
+		if finding.Fix != "" {
+			rows = append(rows, []terminal.Span{{}, {}, terminal.Plain.Text("Fix: " + finding.Fix)})
+		}
+	}
+	out.Table([]string{"CHECK", "RESULT", "FINDING"}, rows)
+	out.Line()
+	out.Line(terminal.Plain.Textf("%d ok, %d with a warning, %d failed, %d unchecked.", counts[doctor.OK], counts[doctor.Warning], counts[doctor.Failed], counts[doctor.Unchecked]))
+}

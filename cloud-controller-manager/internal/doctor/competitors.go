@@ -1,0 +1,172 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
+)
+
+const (
+	// leaseSlack allows for this machine's clock.
+	leaseSlack = time.Minute
+	lbcClass   = "service.k8s.aws/nlb"
+	besideFix  = "run beside it with --controllers=service-class-controller"
+)
+
+// rival is another program that serves LoadBalancer Services.
+type rival struct {
+	// program is part of the name of its image or command.
+	program string
+	lease   string
+	// contends reports whether it would want any of the Services.
+	contends func(converge.Scope) bool
+	// leavesServices reports whether its arguments turn that work off.
+	leavesServices func(args string) bool
+	fix            string
+}
+
+var rivals = []rival{
+	{
+		program: "cloud-controller-manager", lease: "cloud-controller-manager",
+		contends:       func(scope converge.Scope) bool { return scope.Classless },
+		leavesServices: withoutServiceController,
+		fix:            "Stop it before you start Fairlead, or " + besideFix,
+	},
+	{
+		program: "aws-load-balancer-controller", lease: "aws-load-balancer-controller-leader",
+		contends:       func(scope converge.Scope) bool { return scope.Classless || slices.Contains(scope.Classes, lbcClass) },
+		leavesServices: func(args string) bool { return strings.Contains(args, "EnableServiceController=false") },
+		fix:            "Stop it, give it --feature-gates=EnableServiceController=false, or " + besideFix,
+	},
+}
+
+var controllersFlag = regexp.MustCompile(`--controllers[= ]["']?([^\s"']+)`)
+
+func withoutServiceController(args string) bool {
+	var names []string
+	for _, match := range controllersFlag.FindAllStringSubmatch(args, -1) {
+		names = append(names, strings.Split(match[1], ",")...)
+	}
+	has := func(wanted ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(wanted, name) })
+	}
+	return len(names) > 0 && (has("-service", "-service-lb-controller") || !has("*", "service", "service-lb-controller"))
+}
+
+// managedLabels mark the nodes of clusters whose own controller cannot be seen or stopped.
+var managedLabels = map[string]string{
+	"doks.digitalocean.com/node-id":  "DOKS",
+	"eks.amazonaws.com/nodegroup":    "EKS",
+	"eks.amazonaws.com/compute-type": "EKS",
+}
+
+// CheckCompetitors looks for a controller that would serve the same Services.
+func CheckCompetitors(ctx context.Context, client kubernetes.Interface, scope converge.Scope) []Finding {
+	var findings []Finding
+	switch product, err := managedProduct(ctx, client); {
+	case err != nil:
+		findings = append(findings, Competitors.Unreadable("whether the cluster is a managed one", err))
+	case product != "" && scope.Classless:
+		return []Finding{Competitors.Fail("This is %s, whose own controller serves every Service without a class", product).Fix("Install the managed variant, or " + besideFix)}
+	}
+	for _, r := range rivals {
+		if !r.contends(scope) {
+			continue
+		}
+		switch sign, err := r.find(ctx, client); {
+		case err != nil:
+			findings = append(findings, Competitors.Unreadable("whether "+r.program+" runs", err))
+		case sign != "":
+			findings = append(findings, Competitors.Fail("Another controller would serve the same Services: %s", sign).Fix("%s", r.fix))
+		}
+	}
+	switch {
+	case len(findings) > 0:
+		return findings
+	case scope.Classless:
+		return []Finding{Competitors.Pass("No pod in kube-system and no leader's Lease shows another controller for these Services")}
+	default:
+		return []Finding{Competitors.Pass("No known controller serves the classes %s", strings.Join(scope.Classes, ", "))}
+	}
+}
+
+func managedProduct(ctx context.Context, client kubernetes.Interface) (string, error) {
+	for label, product := range managedLabels {
+		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: label, Limit: 1})
+		if err != nil || len(nodes.Items) > 0 {
+			return product, err
+		}
+	}
+	version, err := client.Discovery().ServerVersion()
+	if err == nil && strings.Contains(version.GitVersion, "-eks-") {
+		return "EKS", nil
+	}
+	return "", err
+}
+
+// find describes a sign that the rival is at work. Pods say more than a Lease,
+// and some deployments elect no leader.
+func (r rival) find(ctx context.Context, client kubernetes.Interface) (sign string, _ error) {
+	pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
+	if err != nil {
+		return "", err
+	}
+	var serving []string
+	idle := false
+	for _, pod := range pods.Items {
+		if i := slices.IndexFunc(pod.Spec.Containers, r.runsIn); i >= 0 {
+			container := pod.Spec.Containers[i]
+			if r.leavesServices(strings.Join(slices.Concat(container.Command, container.Args), " ")) {
+				idle = true
+			} else {
+				serving = append(serving, pod.Namespace+"/"+pod.Name)
+			}
+		}
+	}
+	if len(serving) > 0 {
+		return r.program + " runs in " + calls.Summarize(serving), nil
+	}
+	if idle {
+		return "", nil
+	}
+
+	leases, err := client.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + r.lease})
+	if err != nil {
+		return "", err
+	}
+	if i := slices.IndexFunc(leases.Items, heldByAnother); i >= 0 {
+		lease := leases.Items[i]
+		return fmt.Sprintf("%q holds the Lease %s/%s", *lease.Spec.HolderIdentity, lease.Namespace, lease.Name), nil
+	}
+	return "", nil
+}
+
+// runsIn does not go by the pod's name: a migration keeps that, and changes the image.
+func (r rival) runsIn(container v1.Container) bool {
+	return strings.Contains(path.Base(container.Image), r.program) ||
+		len(container.Command) > 0 && strings.Contains(path.Base(container.Command[0]), r.program)
+}
+
+// heldByAnother tells Fairlead, which uses the standard Lease too, by who wrote the last renewal.
+func heldByAnother(lease coordinationv1.Lease) bool {
+	spec := lease.Spec
+	if spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil ||
+		time.Since(spec.RenewTime.Time) > time.Duration(*spec.LeaseDurationSeconds)*time.Second+leaseSlack {
+		return false
+	}
+	return !slices.ContainsFunc(lease.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "fairlead" && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:renewTime"`)
+	})
+}

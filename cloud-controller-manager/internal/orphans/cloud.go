@@ -1,0 +1,70 @@
+// Package orphans finds what Fairlead made for Services that are gone without
+// their cleanup, and removes it when told to.
+package orphans
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
+)
+
+// Cloud is one cluster's view of an account. It only reads: removal goes through
+// the plans that a Service's own deletion uses.
+type Cloud interface {
+	// Resources lists what Fairlead may have made for the cluster's Services. It
+	// may leave out what is not only's, unless that is the zero Owner.
+	Resources(ctx context.Context, only Owner) ([]Resource, error)
+	// ServesOthers reports whether a load balancer shows signs of use outside the
+	// cluster. recorded says that the cluster's ledger, too, knows it as ours.
+	ServesOthers(ctx context.Context, id string, recorded bool, nodes machines.View) (bool, error)
+}
+
+// Kind is a kind of resource. Its values are in metrics and in JSON.
+type Kind string
+
+// The kinds, in the order of their removal.
+const (
+	LoadBalancer  Kind = "load_balancer"
+	TargetGroup   Kind = "target_group"
+	SecurityGroup Kind = "security_group"
+)
+
+var kinds = []Kind{LoadBalancer, TargetGroup, SecurityGroup}
+
+// Resource is one thing in the cloud.
+type Resource struct {
+	Kind Kind   `json:"kind"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Addresses are those of a load balancer.
+	Addresses []string `json:"addresses,omitempty"`
+
+	// Owner is zero on a cloud that keeps no mark. The ledger then decides.
+	Owner Owner `json:"-"`
+	// CreatedAt is zero if the cloud does not say.
+	CreatedAt time.Time `json:"-"`
+	// UsedBy holds the IDs of the load balancers that depend on it.
+	UsedBy []string `json:"-"`
+}
+
+// Owner is the Service for which something was made.
+type Owner struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+func (o Owner) String() string { return o.Namespace + "/" + o.Name }
+
+// Service is as much of the Service as its removal needs.
+func (o Owner) Service() *v1.Service {
+	return &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID},
+		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer},
+	}
+}

@@ -1,0 +1,142 @@
+package orphans
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
+)
+
+// DefaultMinAge leaves time to put back a Service that went by mistake.
+const DefaultMinAge = time.Hour
+
+// Orphan is all that remains of one Service. Its resources go or stay together.
+type Orphan struct {
+	Service   Owner      `json:"service"`
+	Resources []Resource `json:"resources"`
+	// CreatedAt is zero if neither the cloud nor the ledger tells.
+	CreatedAt time.Time `json:"createdAt,omitzero"`
+	// Spared is empty if it may be deleted.
+	Spared Exemption `json:"spared,omitempty"`
+}
+
+// Exemption is why an orphan is spared.
+type Exemption string
+
+// The exemptions.
+const (
+	Retained     Exemption = "Retained"
+	TooYoung     Exemption = "TooYoung"
+	AgeUnknown   Exemption = "AgeUnknown"
+	ServesOthers Exemption = "ServesOthers"
+)
+
+func (o Orphan) loadBalancerIDs() []string {
+	var ids []string
+	for _, resource := range o.Resources {
+		if resource.Kind == LoadBalancer {
+			ids = append(ids, resource.ID)
+		}
+	}
+	return ids
+}
+
+// Finder finds one cluster's orphans.
+type Finder struct {
+	// Cluster's Services and Claims are not used: a cache may lag behind the cloud.
+	Cluster   converge.Config
+	Inventory Cloud
+	MinAge    time.Duration
+}
+
+// Find returns the orphans in order of their Services' names, spared ones included.
+func (f Finder) Find(ctx context.Context) ([]Orphan, error) { return f.find(ctx, Owner{}) }
+
+// find reads the cloud first. A Service exists before anything is made for it,
+// so the later look at the cluster misses no owner of what was listed.
+func (f Finder) find(ctx context.Context, only Owner) ([]Orphan, error) {
+	resources, err := f.Inventory.Resources(ctx, only)
+	if err != nil {
+		return nil, fmt.Errorf("list the cloud's resources: %w", err)
+	}
+	cluster, err := f.readCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	var orphans []Orphan
+	for _, orphan := range cluster.byOwner(resources) {
+		if only != (Owner{}) && orphan.Service != only || cluster.accountsFor(orphan) {
+			continue
+		}
+		orphan.CreatedAt = cluster.createdAt(orphan)
+		if orphan.Spared, err = f.exemption(ctx, orphan, cluster.claims); calls.Is(err, calls.NotFound) {
+			continue // It has just been deleted.
+		} else if err != nil {
+			return nil, fmt.Errorf("check who uses the load balancer of %s: %w", orphan.Service, err)
+		}
+		orphans = append(orphans, orphan)
+	}
+	return orphans, nil
+}
+
+// byOwner drops the resources that nothing proves to have been made for this cluster.
+func (c cluster) byOwner(resources []Resource) []Orphan {
+	owned := map[types.UID]Orphan{}
+	for _, resource := range resources {
+		owner := resource.Owner
+		if claim, ok := c.claims.On(resource.ID); ok && owner == (Owner{}) && c.madeHere(claim) {
+			owner = Owner{claim.Namespace, claim.Name, claim.UID}
+		}
+		if owner != (Owner{}) {
+			owned[owner.UID] = Orphan{Service: owner, Resources: append(owned[owner.UID].Resources, resource)}
+		}
+	}
+	for _, orphan := range owned {
+		slices.SortFunc(orphan.Resources, func(a, b Resource) int {
+			return cmp.Or(slices.Index(kinds, a.Kind)-slices.Index(kinds, b.Kind), cmp.Compare(a.ID, b.ID))
+		})
+	}
+	return slices.SortedFunc(maps.Values(owned), func(a, b Orphan) int {
+		return cmp.Or(cmp.Compare(a.Service.String(), b.Service.String()), cmp.Compare(a.Service.UID, b.Service.UID))
+	})
+}
+
+// createdAt goes by the claim if no load balancer is left, since AWS dates nothing else.
+func (c cluster) createdAt(orphan Orphan) time.Time {
+	latest := slices.MaxFunc(orphan.Resources, func(a, b Resource) int { return a.CreatedAt.Compare(b.CreatedAt) }).CreatedAt
+	if claim, ok := c.claims.By(orphan.Service.UID); ok && latest.IsZero() {
+		return c.claims.Since(claim.ID)
+	}
+	return latest
+}
+
+func (f Finder) exemption(ctx context.Context, orphan Orphan, claims *ledger.Claims) (Exemption, error) {
+	if claim, ok := claims.By(orphan.Service.UID); ok && claim.Retained {
+		return Retained, nil
+	}
+	for _, id := range orphan.loadBalancerIDs() {
+		_, recorded := claims.On(id)
+		if serves, err := f.Inventory.ServesOthers(ctx, id, recorded, f.Cluster.Machines.View(ctx)); serves || err != nil {
+			return ServesOthers, err
+		}
+	}
+	switch {
+	case f.MinAge == 0:
+		return "", nil
+	case orphan.CreatedAt.IsZero():
+		return AgeUnknown, nil
+	case time.Since(orphan.CreatedAt) < f.MinAge:
+		return TooYoung, nil
+	default:
+		return "", nil
+	}
+}

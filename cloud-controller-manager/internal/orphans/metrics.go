@@ -1,0 +1,65 @@
+package orphans
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+)
+
+// firstCountAfter keeps the first count out of the burst of calls at start-up.
+const firstCountAfter = 10 * time.Minute
+
+var (
+	orphanedResources = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Name:           "fairlead_orphaned_resources",
+		Help:           "Cloud resources that Fairlead made for Services that are gone, at the last count.",
+		StabilityLevel: metrics.ALPHA,
+	}, []string{"kind"})
+	failedCounts = metrics.NewCounter(&metrics.CounterOpts{
+		Name:           "fairlead_orphan_scan_failures_total",
+		Help:           "Counts of orphans that failed, and left the last figures in place.",
+		StabilityLevel: metrics.ALPHA,
+	})
+)
+
+func init() { legacyregistry.MustRegister(orphanedResources, failedCounts) }
+
+// Count exports the number of orphans once each interval, until ctx ends. It deletes nothing.
+func (f Finder) Count(ctx context.Context, interval time.Duration) {
+	for pause := min(interval, firstCountAfter); ; pause = interval {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		if err := f.countOnce(ctx); err != nil && ctx.Err() == nil {
+			failedCounts.Inc()
+			klog.ErrorS(err, "Could not count the orphans")
+		}
+	}
+}
+
+func (f Finder) countOnce(ctx context.Context) error {
+	found, err := f.Find(calls.WithSurvey(ctx))
+	if err != nil {
+		return err
+	}
+	counts := map[Kind]float64{}
+	for _, orphan := range found {
+		// An age that is unknown stays so, and would hide the orphan for ever.
+		if orphan.Spared == "" || orphan.Spared == AgeUnknown {
+			for _, resource := range orphan.Resources {
+				counts[resource.Kind]++
+			}
+		}
+	}
+	for _, kind := range kinds {
+		orphanedResources.WithLabelValues(string(kind)).Set(counts[kind])
+	}
+	return nil
+}
