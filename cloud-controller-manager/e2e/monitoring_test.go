@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
+)
+
+type series struct {
+	name   string
+	labels map[string]string
+	value  float64
+}
+
+// scrape is one reading of /metrics.
+type scrape []series
+
+func parseScrape(page string) (all scrape) {
+	for line := range strings.Lines(page) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		s := series{name: line[:strings.IndexAny(line, "{ ")], labels: map[string]string{}}
+		s.value, _ = strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64) // Zero fails the checks.
+		for _, pair := range matcherPattern.FindAllStringSubmatch(line, -1) {
+			s.labels[pair[1]] = pair[2]
+		}
+		all = append(all, s)
+	}
+	return all
+}
+
+// where takes pairs of labels and values.
+func (all scrape) where(name string, pairs ...string) scrape {
+	return slices.DeleteFunc(slices.Clone(all), func(s series) bool {
+		for pair := range slices.Chunk(pairs, 2) {
+			if s.labels[pair[0]] != pair[1] {
+				return true
+			}
+		}
+		return s.name != name
+	})
+}
+
+// monitor reads the secure port, and keeps every series that it has seen.
+type monitor struct {
+	w    *world
+	url  string
+	seen scrape
+}
+
+func (m *monitor) read(name string, pairs ...string) (sum float64, exists bool) {
+	now := parseScrape(m.w.doAwaitPage(m.url, http.StatusOK))
+	now = slices.DeleteFunc(now, func(s series) bool { return !strings.HasPrefix(s.name, "fairlead_") })
+	m.seen = append(m.seen, now...)
+	for _, s := range now.where(name, pairs...) {
+		sum, exists = sum+s.value, true
+	}
+	return sum, exists
+}
+
+func (m *monitor) await(want float64, name string, pairs ...string) {
+	m.w.t.Helper()
+	m.awaitThat(func(got float64) bool { return got == want }, name, pairs)
+}
+
+func (m *monitor) awaitAbove(floor float64, name string, pairs ...string) {
+	m.w.t.Helper()
+	m.awaitThat(func(got float64) bool { return got > floor }, name, pairs)
+}
+
+func (m *monitor) awaitThat(holds func(float64) bool, name string, pairs []string) {
+	m.w.t.Helper()
+	m.w.await(fmt.Sprint(name, pairs, " is as expected"), func() error {
+		if got, exists := m.read(name, pairs...); !exists || !holds(got) {
+			return fmt.Errorf("it is %v (exported: %v)", got, exists)
+		}
+		return nil
+	})
+}
+
+func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, w *world) {
+		limit, documented := "ELB provisioning", 10.0
+		if w.Cloud.Name() == sandbox.DigitalOceanName {
+			limit, documented = "token", 100_000
+			w.doAPI().Configure(func(o *localdo.Options) {
+				o.RateLimits = []localdo.RateLimit{{Requests: int(documented), Window: time.Hour}}
+			})
+		}
+		port := doFreePort(t)
+		m := &monitor{w: w, url: fmt.Sprintf("https://127.0.0.1:%d/metrics", port)}
+		w.start(quickDrift, "--orphan-scan-interval=500ms", fmt.Sprint("--secure-port=", port), "--authorization-always-allow-paths=/metrics")
+		m.await(0, "fairlead_services")
+		m.await(0, "fairlead_drift_repairs_total")
+		m.await(0, "fairlead_ownership_conflicts_total")
+
+		creating := w.hold(w.Cloud.Tap(), w.words.Create)
+		web := w.create("web")
+		m.await(1, "fairlead_services", "state", "provisioning")
+		creating.release()
+		m.awaitThat(func(got float64) bool { return got > 0 && got < documented }, "fairlead_cloud_rate_limit_remaining_calls", []string{"limit", limit})
+		web = w.awaitReady(web)
+		doomed := w.serve("doomed")
+		m.await(2, "fairlead_services", "state", "ready")
+		m.awaitAbove(1, "fairlead_reconcile_duration_seconds_count", "resource", "services", "next", "done")
+		m.awaitAbove(0, "fairlead_reconcile_duration_seconds_sum")
+		m.await(0, "fairlead_orphaned_resources")
+
+		copied := w.create("copy", annotated(w.words.IDAnnotation, w.idOf(web)))
+		m.await(1, "fairlead_degraded_services", "condition", loadBalancerReady, "reason", "OwnershipConflict")
+		m.await(1, "fairlead_services", "state", "degraded")
+		m.awaitAbove(0, "fairlead_ownership_conflicts_total")
+		w.remove(copied)
+		m.await(0, "fairlead_services", "state", "degraded")
+		_, lingers := m.read("fairlead_degraded_services")
+		assert.False(t, lingers)
+
+		// A new process has no poll pending that could make the repair first.
+		w.abandon(doomed)
+		w.start()
+		w.change(web)
+		m.await(1, "fairlead_orphaned_resources", "kind", "load_balancer")
+		m.await(0, "fairlead_orphan_scan_failures_total")
+		repairs, _ := m.read("fairlead_drift_repairs_total")
+		w.inject(tap.Fault{Match: w.words.Register, Times: 1, Refuse: &tap.Refusal{Status: http.StatusTooManyRequests}})
+		require.NoError(t, w.Cloud.RemoveTarget(w.ctx, w.idOf(web), w.machines["node-2"].ID))
+		m.awaitAbove(repairs, "fairlead_drift_repairs_total")
+		m.await(1, "fairlead_cloud_calls_total", "result", "throttled")
+		m.awaitAbove(0.5, "fairlead_cloud_rate_limit_wait_seconds_total")
+		assert.Len(t, w.loadBalancers(), 2, "the controller deletes no orphan")
+
+		lift := w.inject(tap.Fault{Match: w.words.Register, Refuse: denial})
+		w.addNode("node-3")
+		m.await(1, "fairlead_degraded_services", "condition", targetsSynced, "reason", "TargetsFailed")
+		m.awaitAbove(0, "fairlead_cloud_calls_total", "result", "denied")
+		m.awaitAbove(0, "fairlead_reconcile_duration_seconds_count", "next", "retry")
+		lift()
+		w.inject(tap.Fault{Refuse: outage})
+		m.awaitAbove(0, "fairlead_cloud_calls_total", "result", "unavailable")
+		m.awaitAbove(0, "fairlead_orphan_scan_failures_total")
+		m.await(1, "fairlead_orphaned_resources", "kind", "load_balancer")
+
+		for _, q := range shippedQueries(t) {
+			if !strings.Contains(q.expr, `limit="token"`) || limit == "token" {
+				assert.Empty(t, q.unmet(m.seen), q.expr)
+			}
+		}
+		manual, err := os.ReadFile("../../docs/monitoring.md")
+		require.NoError(t, err)
+		for _, s := range m.seen {
+			if !strings.HasPrefix(s.name, "fairlead_reconcile_duration_seconds_") {
+				require.Contains(t, string(manual), "`"+s.name+"`")
+			}
+			require.NotRegexp(t, `\b(web|doomed|copy|node-\d)\b|arn:|[0-9a-f]{8}`, fmt.Sprint(s.labels), "%s has a label for each object", s.name)
+		}
+	})
+}

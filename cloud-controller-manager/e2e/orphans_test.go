@@ -1,0 +1,202 @@
+package e2e
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
+)
+
+const anyAge = "--min-age=0"
+
+// abandon stops the controller, and forces the Services out while it is down.
+func (w *world) abandon(services ...*v1.Service) {
+	w.t.Helper()
+	w.controller.Kill()
+	for _, service := range services {
+		w.forceOut(service)
+	}
+}
+
+type orphanList struct {
+	Orphans []struct {
+		Service       struct{ Name string }
+		Resources     []struct{ Kind, ID string }
+		Spared, Error string
+		Deleted       bool
+	}
+}
+
+// states has one line for each orphan.
+func (l orphanList) states() (states []string) {
+	for _, orphan := range l.Orphans {
+		state := orphan.Spared + orphan.Error
+		if orphan.Deleted {
+			state += "deleted"
+		}
+		states = append(states, strings.TrimSpace(orphan.Service.Name+" "+state))
+	}
+	return states
+}
+
+func (l orphanList) kinds(i int) (kinds []string) {
+	for _, resource := range l.Orphans[i].Resources {
+		kinds = append(kinds, resource.Kind)
+	}
+	return kinds
+}
+
+func (w *world) orphans(wantCode int, args ...string) (list orphanList) {
+	w.t.Helper()
+	run := w.fairlead(append([]string{"orphans", "-o=json"}, args...)...)
+	require.Equal(w.t, wantCode, run.code, run.stdout+run.stderr)
+	require.NoError(w.t, json.Unmarshal([]byte(run.stdout), &list))
+	return list
+}
+
+func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, w *world) {
+		adoptable := w.foreignLoadBalancer("terraform")
+		w.foreignLoadBalancer("someone-elses")
+		w.start("--drift-interval=1h")
+		assert.Equal(t, "Cluster \"blue\" has no orphans.\n", w.fairlead("orphans").stdout)
+		retain := annotated(policyKey, "Retain")
+		made := map[string]*v1.Service{}
+		for name, edits := range map[string][]edit{
+			"live": nil, "lost": {onPorts(80, 443)}, "by-id": nil, "by-address": nil, "by-name": {annotated(w.words.NameAnnotation, "shop")},
+			"released": {retain}, "retained": nil, "adopter": {annotated(w.words.IDAnnotation, adoptable.ID)},
+		} {
+			made[name] = w.create(name, edits...)
+		}
+		for name, service := range made {
+			made[name] = w.awaitReady(service)
+		}
+		w.await("it has its name", func() error { return same("shop", w.loadBalancerOf(made["by-name"]).Name) })
+		w.change(made["retained"], retain)
+		lost, wanted := w.idOf(made["lost"]), w.idOf(made["by-id"])
+		w.remove(made["released"])
+		w.abandon(made["lost"], made["by-id"], made["by-address"], made["by-name"], made["retained"], made["adopter"])
+		other := ofClass("example.com/other")
+		w.create("heir-by-id", other, annotated(w.words.IDAnnotation, wanted))
+		w.create("heir-by-name", other, annotated(w.words.NameAnnotation, "shop"))
+		w.publishAddress(w.create("heir-by-address", other), addressOf(made["by-address"]))
+		w.create("lost", other)
+
+		before := w.loadBalancerIDs()
+		assert.Empty(t, w.callsDuring(func() {
+			assert.Equal(t, []string{"lost TooYoung", "retained Retained"}, w.orphans(0, "--delete", "--yes").states())
+			list := w.orphans(1, anyAge)
+			assert.Equal(t, []string{"lost", "retained Retained"}, list.states())
+			assert.Equal(t, lost, list.Orphans[0].Resources[0].ID)
+			if w.Cloud.Name() == sandbox.AWSName {
+				assert.Equal(t, []string{"load_balancer", "target_group", "target_group", "security_group"}, list.kinds(0))
+			}
+			table := w.fairlead("orphans", "--min-age=1ms").stdout
+			t.Log("\n" + table)
+			assert.Regexp(t, `default/lost +\w+ +orphaned +load balancer .* `+addressOf(made["lost"]), table)
+
+			for args, want := range map[string]string{"--delete": "no terminal", "--yes": "without --delete", "--min-age=-1s": "--min-age is -1s"} {
+				run := w.fairlead("orphans", anyAge, args)
+				assert.Equal(t, 2, run.code)
+				assert.Contains(t, run.stderr, want)
+			}
+			lift := w.inject(tap.Fault{Match: tap.OpContains(map[string]string{sandbox.AWSName: "DescribeTags", sandbox.DigitalOceanName: "load_balancers"}[w.Cloud.Name()]), Refuse: outage})
+			run := w.fairlead("orphans", anyAge, "--delete", "--yes")
+			lift()
+			assert.Equal(t, 2, run.code)
+			assert.Contains(t, run.stderr, outage.Message)
+		}).Writes())
+
+		w.start()
+		assert.Equal(t, []string{"lost deleted", "retained Retained"}, w.orphans(0, anyAge, "--delete", "--yes").states())
+		assert.ElementsMatch(t, slices.DeleteFunc(before, func(id string) bool { return id == lost }), w.loadBalancerIDs())
+		assert.NotContains(t, w.claimHolders(), "default/lost")
+		assert.Equal(t, []string{"retained Retained"}, w.orphans(0, anyAge).states())
+		w.awaitTraffic(made["live"], 80, "node-1", "node-2")
+	})
+}
+
+func TestOrphansSpareAnotherClustersLoadBalancers(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, blue *world) {
+		green := blue.neighbour()
+		blue.start()
+		green.start()
+		web := blue.serve("web")
+		id := blue.idOf(web)
+		blue.serve("live")
+		blue.abandon(web)
+
+		withGreensCluster := []string{anyAge, "--delete", "--yes", "--kubeconfig=" + green.Plane.Kubeconfig}
+		// Green's ledger has no claim, which on DigitalOcean is the only proof.
+		mistaken := map[string][]string{sandbox.AWSName: {"live ServesOthers", "web ServesOthers"}}[blue.Cloud.Name()]
+		assert.Equal(t, mistaken, blue.orphans(0, withGreensCluster...).states())
+
+		moved := green.serve("moved", annotated(green.words.IDAnnotation, id), annotated(takeOverKey, "blue"))
+		green.awaitTargets(moved, "green-1", "green-2")
+		run := blue.fairlead(append([]string{"orphans"}, withGreensCluster...)...)
+		assert.Equal(t, 2, run.code)
+		assert.Contains(t, run.stderr, `of cluster "blue", but the kubeconfig leads to cluster "green"`)
+
+		// AWS's tags now name the new cluster. On DigitalOcean only its droplets do.
+		want := map[string][]string{sandbox.DigitalOceanName: {"web ServesOthers"}}[blue.Cloud.Name()]
+		assert.Equal(t, want, blue.orphans(0, anyAge, "--delete", "--yes").states())
+		assert.Empty(t, green.orphans(0, anyAge).states())
+		assert.Len(t, blue.loadBalancers(), 2)
+	})
+}
+
+func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {
+	w := awsWorld(t)
+	w.start(awsNoDriftChecks)
+	services := w.serveMany("web", 3)
+	guarded, halfGone := w.idOf(services[0]), w.idOf(services[1])
+	protect := func(on string) {
+		awsCall(w, w.awsELB().ModifyLoadBalancerAttributes, elb.ModifyLoadBalancerAttributesInput{
+			LoadBalancerArn: &guarded, Attributes: []elbtypes.LoadBalancerAttribute{{Key: new("deletion_protection.enabled"), Value: &on}},
+		})
+	}
+	w.abandon(services...)
+	protect("true")
+	require.NoError(t, w.Cloud.DeleteLoadBalancer(w.ctx, halfGone))
+	common := localaws.Tags{sandbox.ClusterTagKey(w.ID): "owned", "kubernetes.io/service-name": "default/gone"}
+	foreignLB, foreignGroup := w.foreignLoadBalancer("another-controllers").ID, w.awsAddGroup("k8s-default-gone-0123456789", common)
+	awsCall(w, w.awsELB().AddTags, elb.AddTagsInput{ResourceArns: []string{foreignLB}, Tags: awsTags(common)})
+	// What a create leaves that fails for good.
+	w.awsAddGroup("k8s-default-undated-0123456789", localaws.Tags{
+		"fairlead.dev/cluster": w.ID, "fairlead.dev/service": "default/undated", "fairlead.dev/service-uid": "1", "fairlead.dev/role": "frontend",
+	})
+
+	list := w.orphans(0)
+	assert.Equal(t, []string{"undated AgeUnknown", "web-0 TooYoung", "web-1 TooYoung", "web-2 TooYoung"}, list.states())
+	assert.Equal(t, []string{"target_group", "security_group"}, list.kinds(2))
+
+	// The controller closes the ports, and deletes nothing.
+	w.start()
+	w.await("the nodes' rules are gone", func() error { return same(0, len(w.nodeRules())) })
+	w.awsAPI().Configure(func(o *localaws.Options) { o.ReleaseTime = time.Second })
+	calls := w.callsDuring(func() {
+		assert.Equal(t, []string{"undated AgeUnknown", "web-0 it has deletion protection, which Fairlead never lifts", "web-1 deleted", "web-2 deleted"},
+			w.orphans(2, "--min-age=1ms", "--delete", "--yes").states())
+	})
+	assert.Equal(t, []string{"DeleteLoadBalancer", "DeleteSecurityGroup", "DeleteTargetGroup"}, slices.Compact(slices.Sorted(slices.Values(calls.Writes().Ops()))))
+	assert.Equal(t, []string{"load_balancer", "target_group", "security_group"}, w.orphans(1, anyAge).kinds(1))
+
+	protect("false")
+	assert.Equal(t, []string{"undated deleted", "web-0 deleted"}, w.orphans(0, anyAge, "--delete", "--yes").states())
+	assert.Equal(t, []string{foreignLB}, w.loadBalancerIDs())
+	require.NoError(t, w.Cloud.DeleteLoadBalancer(w.ctx, foreignLB))
+	awsCall(w, w.awsEC2().DeleteSecurityGroup, ec2.DeleteSecurityGroupInput{GroupId: &foreignGroup})
+	w.requireNoTrace()
+}
