@@ -102,7 +102,6 @@ func TestDoctorPassesAWorkingSetUpAndFindsTheClustersFaults(t *testing.T) {
 		assert.Equal(t, []string{"POST subjectaccessreviews"}, slices.Compact(kube.Calls().Writes().Ops()))
 
 		table := w.fairlead("doctor", "--service-account=infra/nobody").stdout
-		t.Log("\n" + table)
 		assert.Regexp(t, `rbac +failed +ServiceAccount infra/nobody may not list, watch, patch services;.* leases.coordination.k8s.io in kube-system.*\n +Fix: `, table)
 		assert.Regexp(t, "rbac warning: For FirewallRules, .* get, list, watch, patch firewallrules.fairlead.dev", w.diagnose(partial))
 		assert.Equal(t, 2, w.fairlead("doctor", "--service-account=fairlead").code)

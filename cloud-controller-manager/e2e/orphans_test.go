@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -76,7 +77,7 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 		made := map[string]*v1.Service{}
 		for name, edits := range map[string][]edit{
 			"live": nil, "lost": {onPorts(80, 443)}, "by-id": nil, "by-address": nil, "by-name": {annotated(w.words.NameAnnotation, "shop")},
-			"released": {retain}, "retained": nil, "adopter": {annotated(w.words.IDAnnotation, adoptable.ID)},
+			"released": {retain}, "retained": nil, "pinned": nil, "adopter": {annotated(w.words.IDAnnotation, adoptable.ID)},
 		} {
 			made[name] = w.create(name, edits...)
 		}
@@ -85,9 +86,15 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 		}
 		w.await("it has its name", func() error { return same("shop", w.loadBalancerOf(made["by-name"]).Name) })
 		w.change(made["retained"], retain)
+		w.change(made["pinned"], annotated(v1.LastAppliedConfigAnnotation, `{"metadata":{"annotations":{"`+w.words.IDAnnotation+`":"`+w.idOf(made["pinned"])+`"}}}`))
+		spared := []string{"pinned Retained", "retained Retained"}
+		var disowned []*v1.Service
+		if w.Cloud.Name() == sandbox.DigitalOceanName {
+			disowned, spared = append(disowned, w.reconcile(w.serve("unwanted"), annotated(doDisownKey, "true"))), append(spared, "unwanted Retained")
+		}
 		lost, wanted := w.idOf(made["lost"]), w.idOf(made["by-id"])
 		w.remove(made["released"])
-		w.abandon(made["lost"], made["by-id"], made["by-address"], made["by-name"], made["retained"], made["adopter"])
+		w.abandon(append(disowned, made["lost"], made["by-id"], made["by-address"], made["by-name"], made["retained"], made["pinned"], made["adopter"])...)
 		other := ofClass("example.com/other")
 		w.create("heir-by-id", other, annotated(w.words.IDAnnotation, wanted))
 		w.create("heir-by-name", other, annotated(w.words.NameAnnotation, "shop"))
@@ -96,15 +103,14 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 
 		before := w.loadBalancerIDs()
 		assert.Empty(t, w.callsDuring(func() {
-			assert.Equal(t, []string{"lost TooYoung", "retained Retained"}, w.orphans(0, "--delete", "--yes").states())
+			assert.Equal(t, append([]string{"lost TooYoung"}, spared...), w.orphans(0, "--delete", "--yes").states())
 			list := w.orphans(1, anyAge)
-			assert.Equal(t, []string{"lost", "retained Retained"}, list.states())
+			assert.Equal(t, append([]string{"lost"}, spared...), list.states())
 			assert.Equal(t, lost, list.Orphans[0].Resources[0].ID)
 			if w.Cloud.Name() == sandbox.AWSName {
 				assert.Equal(t, []string{"load_balancer", "target_group", "target_group", "security_group"}, list.kinds(0))
 			}
 			table := w.fairlead("orphans", "--min-age=1ms").stdout
-			t.Log("\n" + table)
 			assert.Regexp(t, `default/lost +\w+ +orphaned +load balancer .* `+addressOf(made["lost"]), table)
 
 			for args, want := range map[string]string{"--delete": "no terminal", "--yes": "without --delete", "--min-age=-1s": "--min-age is -1s"} {
@@ -120,10 +126,10 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 		}).Writes())
 
 		w.start()
-		assert.Equal(t, []string{"lost deleted", "retained Retained"}, w.orphans(0, anyAge, "--delete", "--yes").states())
+		assert.Equal(t, append([]string{"lost deleted"}, spared...), w.orphans(0, anyAge, "--delete", "--yes").states())
 		assert.ElementsMatch(t, slices.DeleteFunc(before, func(id string) bool { return id == lost }), w.loadBalancerIDs())
 		assert.NotContains(t, w.claimHolders(), "default/lost")
-		assert.Equal(t, []string{"retained Retained"}, w.orphans(0, anyAge).states())
+		assert.Equal(t, spared, w.orphans(0, anyAge).states())
 		w.awaitTraffic(made["live"], 80, "node-1", "node-2")
 	})
 }
@@ -182,6 +188,14 @@ func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {
 	assert.Equal(t, []string{"undated AgeUnknown", "web-0 TooYoung", "web-1 TooYoung", "web-2 TooYoung"}, list.states())
 	assert.Equal(t, []string{"target_group", "security_group"}, list.kinds(2))
 
+	tagReads := func() tap.Calls { return w.callsDuring(func() { w.orphans(0) }).Where(tap.Op("DescribeTags")) }
+	alone := len(tagReads())
+	for i := range 500 {
+		awsCall(w, w.awsELB().CreateTargetGroup,
+			elb.CreateTargetGroupInput{Name: new(fmt.Sprint("foreign-", i)), Protocol: elbtypes.ProtocolEnumTcp, Port: new(int32(80)), VpcId: &w.awsCloud().VPC})
+	}
+	assert.Len(t, tagReads(), alone, "foreign target groups cost no read of their tags")
+
 	// The controller closes the ports, and deletes nothing.
 	w.start()
 	w.await("the nodes' rules are gone", func() error { return same(0, len(w.nodeRules())) })
@@ -198,5 +212,8 @@ func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {
 	assert.Equal(t, []string{foreignLB}, w.loadBalancerIDs())
 	require.NoError(t, w.Cloud.DeleteLoadBalancer(w.ctx, foreignLB))
 	awsCall(w, w.awsEC2().DeleteSecurityGroup, ec2.DeleteSecurityGroupInput{GroupId: &foreignGroup})
-	w.requireNoTrace()
+	left := w.awsLeftovers()
+	assert.Len(t, left, 500)
+	assert.Empty(t, slices.DeleteFunc(left, func(name string) bool { return strings.HasPrefix(name, "target group foreign-") }))
+	assert.Empty(t, w.claimHolders())
 }
