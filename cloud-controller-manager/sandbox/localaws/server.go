@@ -104,7 +104,7 @@ func (s *session) perform(req *request) (any, error) {
 func (s *session) admit(req *request) error {
 	svc := req.service
 	switch {
-	case s.caller.isConsole():
+	case s.caller.isConsole(), req.action == webIdentityAction:
 		return nil
 	case s.caller.accessKey == "":
 		return &apiError{Status: http.StatusForbidden, Code: "MissingAuthenticationToken", Message: "The request is not signed"}

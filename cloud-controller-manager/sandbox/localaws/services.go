@@ -39,7 +39,7 @@ func handle[In, Out any](perform func(*session, *In) (*Out, error)) handler {
 }
 
 func isWrite(action string) bool {
-	return !strings.HasPrefix(action, "Describe") && action != "GetCallerIdentity" && action != "AssumeRole"
+	return !strings.HasPrefix(action, "Describe") && action != "GetCallerIdentity" && !strings.HasPrefix(action, "AssumeRole")
 }
 
 var services = map[string]*service{"2015-12-01": elbService, "2016-11-15": ec2Service, "2011-06-15": stsService}
@@ -127,6 +127,7 @@ var stsService = &service{
 	throttled:     standardThrottling,
 	actions: map[string]handler{
 		"AssumeRole":        handle((*session).assumeRole),
+		webIdentityAction:   handle((*session).assumeRoleWithWebIdentity),
 		"GetCallerIdentity": handle((*session).getCallerIdentity),
 	},
 }

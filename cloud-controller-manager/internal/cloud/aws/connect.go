@@ -36,8 +36,8 @@ func Connect(ctx context.Context, configPath, clusterName string) (cloud.Account
 	}
 	cfg.clusterName = clusterName
 
-	load := func() (sdk.Config, error) {
-		return sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(cfg.region), sdkconfig.WithLogger(logging.Nop{}))
+	load := func(options ...func(*sdkconfig.LoadOptions) error) (sdk.Config, error) {
+		return sdkconfig.LoadDefaultConfig(ctx, append(options, sdkconfig.WithRegion(cfg.region), sdkconfig.WithLogger(logging.Nop{}))...)
 	}
 	base, err := load()
 	if err != nil {
@@ -53,11 +53,14 @@ func Connect(ctx context.Context, configPath, clusterName string) (cloud.Account
 		if err != nil {
 			return nil, fmt.Errorf("no region: set Region in the cloud config; instance metadata did not give one: %w", err)
 		}
-		cfg.region = identity.Region
-		// Some credential sources need the region too.
-		if base, err = load(); err != nil {
-			return nil, fmt.Errorf("load the AWS SDK's configuration: %w", err)
-		}
+		cfg.region, base.Region = identity.Region, identity.Region
+	}
+	// Credential sources need the region too, and the SDK's own client for web
+	// identity would ignore AWS_ENDPOINT_URL.
+	exchange := sts.NewFromConfig(base, cfg.overrideSTS)
+	base, err = load(sdkconfig.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = exchange }))
+	if err != nil {
+		return nil, fmt.Errorf("load the AWS SDK's configuration: %w", err)
 	}
 
 	if _, err := base.Credentials.Retrieve(ctx); err != nil {
@@ -137,11 +140,14 @@ func (a *account) findVPC(ctx context.Context, hostInstance func() (ec2types.Ins
 	}
 }
 
+func (c *config) overrideSTS(o *sts.Options) {
+	if override, ok := c.override(sts.ServiceID); ok {
+		o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion
+	}
+}
+
 func (c *config) newSTS(base sdk.Config) *sts.Client {
-	return sts.NewFromConfig(base, func(o *sts.Options) {
-		if override, ok := c.override(sts.ServiceID); ok {
-			o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion
-		}
+	return sts.NewFromConfig(base, c.overrideSTS, func(o *sts.Options) {
 		if source, err := arn.Parse(c.sourceARN); err == nil {
 			o.APIOptions = append(slices.Clip(o.APIOptions),
 				smithyhttp.SetHeaderValue("x-amz-source-arn", c.sourceARN), smithyhttp.SetHeaderValue("x-amz-source-account", source.AccountID))
