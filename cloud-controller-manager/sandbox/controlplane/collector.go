@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
 
 // StartGarbageCollector makes foreground, cascading and namespace deletion
@@ -18,31 +15,12 @@ import (
 func (c *ControlPlane) StartGarbageCollector() error { return c.startCollector() }
 
 func (c *ControlPlane) runGarbageCollector() error {
-	const name = "kube-controller-manager"
-	tool, err := process.Tool(name)
+	manager, err := c.StartControllers("garbage-collector-controller", "namespace-controller")
 	if err != nil {
 		return err
 	}
-	manager, err := process.Start(process.Spec{
-		Path: tool,
-		Args: []string{
-			"--kubeconfig=" + c.Kubeconfig,
-			"--controllers=garbage-collector-controller,namespace-controller",
-			"--leader-elect=false",
-			"--secure-port=0",
-			"--kube-api-qps=1000",
-			"--kube-api-burst=2000",
-		},
-		Env:     os.Environ(),
-		LogFile: c.logFile(name),
-	})
-	if err != nil {
-		return err
-	}
-	c.onStop(func() error { manager.Kill(); return nil })
-
 	if err := c.awaitCollection(manager.Done()); err != nil {
-		return fmt.Errorf("starting %s: %w\n%s", name, err, logTail(c.logFile(name)))
+		return fmt.Errorf("starting %s: %w\n%s", controllerManager, err, logTail(c.logFile(controllerManager)))
 	}
 	return nil
 }

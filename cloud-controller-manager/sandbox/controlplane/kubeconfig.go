@@ -20,6 +20,13 @@ func (c *ControlPlane) KubeconfigFor(user string, groups ...string) (string, err
 	return c.writeKubeconfig(config)
 }
 
+// KubeconfigWithToken returns the path of a kubeconfig for the bearer of a token.
+func (c *ControlPlane) KubeconfigWithToken(token string) (string, error) {
+	config := rest.AnonymousClientConfig(c.Config)
+	config.BearerToken = token
+	return c.writeKubeconfig(config)
+}
+
 func (c *ControlPlane) configFor(user string, groups ...string) (*rest.Config, error) {
 	c.usersMu.Lock()
 	defer c.usersMu.Unlock()

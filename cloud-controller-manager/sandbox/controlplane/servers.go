@@ -35,13 +35,16 @@ func (c *ControlPlane) startServers() error {
 	if err != nil {
 		return err
 	}
+	if err := os.WriteFile(c.auditPolicyFile(), []byte(auditPolicy), 0o600); err != nil {
+		return err
+	}
 
 	for range startAttempts {
 		var dir string
 		if dir, err = os.MkdirTemp(c.stateDir, "data-"); err != nil {
 			return err
 		}
-		c.servers = &envtest.ControlPlane{Etcd: newEtcd(etcd, dir), APIServer: newAPIServer(apiServer, dir)}
+		c.servers = &envtest.ControlPlane{Etcd: newEtcd(etcd, dir), APIServer: c.newAPIServer(apiServer, dir)}
 		if err = c.servers.Start(); err == nil {
 			c.onStop(c.servers.Stop)
 			return nil
@@ -77,13 +80,15 @@ func newEtcd(p program, dir string) *envtest.Etcd {
 	return etcd
 }
 
-func newAPIServer(p program, dir string) *envtest.APIServer {
+func (c *ControlPlane) newAPIServer(p program, dir string) *envtest.APIServer {
 	server := &envtest.APIServer{Path: p.path, Out: p.log, Err: p.log, CertDir: dir, StartTimeout: startTimeout}
 	server.Configure().
 		Set("advertise-address", "127.0.0.1").
 		// Endpoints may not hold a loopback address.
 		Set("endpoint-reconciler-type", "none").
 		Set("authorization-mode", "RBAC").
+		Set("audit-policy-file", c.auditPolicyFile()).
+		Set("audit-log-path", c.auditLogFile()).
 		Set("service-cluster-ip-range", "10.96.0.0/16,fd00:96::/112").
 		Set("enable-priority-and-fairness", "false").
 		Set("profiling", "false").
