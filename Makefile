@@ -9,15 +9,37 @@ CLOUD ?= digitalocean
 SEED ?= $(shell date +%s)
 STEPS ?= 2000
 
-.PHONY: help build test soak bench demo sandbox lint generate verify vendor tools clean sandbox-binaries
+# Only the command line sets these three: shells often export such names for other ends.
+VERSION :=
+ARCH := $(shell go env GOHOSTARCH)
+supported := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PLATFORMS := $(supported)
+
+# The version, the commit and its time.
+release := $(shell scripts/version.sh '$(VERSION)')
+stamped := github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/version
+stamp = $(if $(release),,$(error there is no valid version))-X $(stamped).version=$(word 1,$(release)) -X $(stamped).commit=$(word 2,$(release))
+binaries = $(foreach platform,$(1),$(if $(filter $(platform),$(supported)),bin/$(platform)/fairlead,$(error $(platform) is not one of $(supported))))
+
+.PHONY: help build image dist test soak bench demo sandbox lint generate verify vendor tools clean sandbox-binaries always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/fairlead
-	go build -o bin/fairlead ./cloud-controller-manager/cmd/fairlead
+	go build -ldflags '$(stamp)' -o bin/fairlead ./cloud-controller-manager/cmd/fairlead
 
-test: build ## Run all tests, against a real API server and local clouds
+image: $(call binaries,$(ARCH:%=linux/%)) ## Build an OCI image in dist/, without Docker (ARCH="amd64 arm64" VERSION=)
+	go run ./cloud-controller-manager/cmd/release image $(release) $(ARCH:%=linux/%)
+
+dist: $(call binaries,$(PLATFORMS)) ## Build archives and checksums in dist/ (PLATFORMS=linux/amd64 VERSION=)
+	go run ./cloud-controller-manager/cmd/release dist $(release) $(PLATFORMS)
+
+# Without Go's own record of git, a checkout and its source archive give the same binary.
+bin/%/fairlead: always
+	GOOS=$(*D) GOARCH=$(*F) go build -buildvcs=false -ldflags '-s -w $(stamp)' -o $@ ./cloud-controller-manager/cmd/fairlead
+
+test: ## Run all tests, against a real API server and local clouds
 	@scripts/tools.sh cluster helm moto
 	go test -timeout 25m ./...
 

@@ -2,7 +2,7 @@ apiVersion: v2
 name: fairlead
 description: A cloud-controller-manager that gives every LoadBalancer Service a load balancer on DigitalOcean or AWS
 type: application
-version: 0.1.0
+version: 0.0.0 # `make dist` sets it.
 keywords:
   - cloud-controller-manager
   - load-balancer

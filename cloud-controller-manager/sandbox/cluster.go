@@ -98,10 +98,16 @@ func (c *Cluster) StartController(extra Settings) (*process.Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.StartBinary(binary, extra)
+}
+
+// StartBinary is StartController for a binary from elsewhere.
+func (c *Cluster) StartBinary(binary string, extra Settings) (*process.Process, error) {
 	return process.Start(process.Spec{
 		Path:    binary,
 		Args:    slices.Concat(c.Settings.Args, extra.Args),
 		Env:     slices.Concat(c.Settings.Env, extra.Env),
+		Dir:     filepath.Dir(binary),
 		LogFile: c.LogFile(),
 	})
 }

@@ -24,8 +24,7 @@ type commonFlags struct {
 func (f *commonFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SortFlags = false
-	f.output = textOutput
-	flags.VarP(&f.output, "output", "o", "The output format: text or json.")
+	f.output.register(command)
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "The kubeconfig file. The default is $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount.")
 	flags.StringVar(&f.kubeContext, "context", "", "The kubeconfig context to use.")
 	flags.StringVar(&f.cloud.Provider, "cloud-provider", "", "digitalocean or aws. The default is digitalocean if DO_ACCESS_TOKEN or DO_ACCESS_TOKEN_FILE is set.")
@@ -60,6 +59,11 @@ const (
 	textOutput outputFormat = "text"
 	jsonOutput outputFormat = "json"
 )
+
+func (o *outputFormat) register(command *cobra.Command) {
+	*o = textOutput
+	command.Flags().VarP(o, "output", "o", "The output format: text or json.")
+}
 
 func (o *outputFormat) String() string { return string(*o) }
 func (o *outputFormat) Type() string   { return "format" }

@@ -20,6 +20,7 @@ func subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		newOrphansCommand(),
 		newDoctorCommand(),
+		newVersionCommand(),
 	}
 }
 

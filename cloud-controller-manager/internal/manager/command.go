@@ -17,7 +17,6 @@ import (
 	"k8s.io/cloud-provider/names"
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
-	"k8s.io/component-base/version/verflag"
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 
@@ -74,7 +73,7 @@ func NewCommand() (*cobra.Command, error) {
 	// The cloud is checked before the framework starts, so that a mistake in its
 	// set-up is the only line that the process prints.
 	command.PreRunE = func(*cobra.Command, []string) error {
-		verflag.PrintAndExitIfRequested()
+		printVersionIfAsked(command)
 		// Only the controller traps signals: the subcommands end at once.
 		ctx, untrap := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 		context.AfterFunc(ctx, func() { untrap(); close(stopped) })

@@ -22,6 +22,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controllers/companion"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/version"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
 
@@ -52,7 +53,7 @@ func (p *Provider) start(ctx context.Context, services coreinformers.ServiceInfo
 		klog.ErrorS(err, "Cannot serve load balancers")
 		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
 	}
-	klog.InfoS("Serving load balancers", "clusterID", p.reconciler.ClusterID,
+	klog.InfoS("Serving load balancers", "version", version.Get().Version, "clusterID", p.reconciler.ClusterID,
 		"classless", p.options.Scope.Classless, "classes", p.options.Scope.Classes)
 	close(p.ready)
 }

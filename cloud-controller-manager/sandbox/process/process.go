@@ -18,6 +18,8 @@ type Spec struct {
 	Args []string
 	// Env is the whole environment: nothing is inherited.
 	Env []string
+	// Dir is the working directory. Empty means ours.
+	Dir string
 	// LogFile has both output streams appended to it. Empty discards them.
 	LogFile string
 	// Grace is how long Stop waits before it kills. Zero means five seconds.
@@ -38,6 +40,7 @@ func Start(spec Spec) (*Process, error) {
 	}
 	cmd := exec.Command(spec.Path, spec.Args...)
 	cmd.Env = append([]string{}, spec.Env...) // A nil Env would inherit ours.
+	cmd.Dir = spec.Dir
 	cmd.SysProcAttr = childAttributes()
 	if spec.LogFile != "" {
 		log, err := os.OpenFile(spec.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"time"
+)
+
+// tree is the content of an archive, by slash-separated path.
+type tree map[string]file
+
+// file is read from source when it is written, unless source is empty.
+type file struct {
+	source  string
+	content []byte
+}
+
+func (f file) read() (content []byte, executable bool, _ error) {
+	if f.source == "" {
+		return f.content, false, nil
+	}
+	info, err := os.Stat(f.source)
+	if err != nil {
+		return nil, false, err
+	}
+	content, err = os.ReadFile(f.source)
+	return content, info.Mode()&0o100 != 0, err
+}
+
+func (t tree) under(dir string) tree {
+	moved := tree{}
+	for name, f := range t {
+		moved[path.Join(dir, name)] = f
+	}
+	return moved
+}
+
+// writeTar keeps nothing of the files but their content and whether they are executable.
+func (t tree) writeTar(w io.Writer, modified time.Time) error {
+	names := map[string]bool{}
+	for name := range t {
+		names[name] = true
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			names[dir+"/"] = true
+		}
+	}
+	archive := tar.NewWriter(w)
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		f, isFile := t[name]
+		content, executable, err := f.read()
+		if err != nil {
+			return err
+		}
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(content)), ModTime: modified}
+		if !isFile {
+			header.Typeflag = tar.TypeDir
+		}
+		if !isFile || executable {
+			header.Mode = 0o755
+		}
+		if err := archive.WriteHeader(header); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if _, err := archive.Write(content); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+// writeTarGz also copies the uncompressed archive to plain.
+func (t tree) writeTarGz(w, plain io.Writer, modified time.Time) error {
+	compressor := gzip.NewWriter(w)
+	if err := t.writeTar(io.MultiWriter(compressor, plain), modified); err != nil {
+		return err
+	}
+	return compressor.Close()
+}
