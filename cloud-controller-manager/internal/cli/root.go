@@ -18,6 +18,8 @@ import (
 // subcommands are listed in this order by --help.
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
+		newPlanCommand(),
+		newStatusCommand(),
 		newOrphansCommand(),
 		newDoctorCommand(),
 		newVersionCommand(),

@@ -24,8 +24,9 @@ func (p *pass) apply(ctx context.Context, plan Plan) {
 	applied := p.change(ctx, plan.Changes, broken)
 
 	pools := slices.DeleteFunc(slices.Clone(plan.Pools), func(pool targets.Pool) bool { return broken[pool.Name] })
-	outcome := p.Targets.Sync(ctx, targets.Job{Owner: p.service.UID, Pools: pools, Nodes: p.nodes, Dry: p.dry})
+	outcome := p.Targets.Sync(ctx, targets.Job{Owner: p.service.UID, Pools: p.counted(pools), Nodes: p.nodes, Dry: p.dry})
 	p.parts[targetsPart].AddOutcome(outcome)
+	p.foreseeTargets(outcome)
 	p.gated = outcome.Gated
 	for _, name := range outcome.Unfilled {
 		broken[name] = name != ""
@@ -68,20 +69,29 @@ func (p *pass) change(ctx context.Context, changes []Change, broken map[string]b
 		if change.Firewall {
 			in = firewallPart
 		}
-		if !p.dry {
-			if err := change.Apply(ctx); err != nil {
-				p.fail(in, fmt.Errorf("%s: %w", change.Summary, err))
-				broken[change.Chain] = change.Chain != ""
-				all = false
-				continue
-			}
+		if err := p.carryOut(ctx, change); err != nil {
+			p.fail(in, fmt.Errorf("%s: %w", change.Summary, err))
+			broken[change.Chain] = change.Chain != ""
+			all = false
+			continue
 		}
 		p.note(in, change.Summary)
 	}
 	return all
 }
 
+func (p *pass) carryOut(ctx context.Context, change Change) error {
+	if p.dry {
+		return p.foreseeChange(ctx, change)
+	}
+	return change.Apply(ctx)
+}
+
 func (p *pass) syncFirewall(ctx context.Context, needs firewall.Needs) {
+	if p.forecast != nil {
+		p.foreseeNeeds(needs)
+		return
+	}
 	if p.dry {
 		p.parts[firewallPart].AddReport(p.Firewall.Preview(needs))
 		return

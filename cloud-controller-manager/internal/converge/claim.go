@@ -209,7 +209,8 @@ func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, loose bo
 }
 
 // stamp writes the ID and the claim on the Service, where they differ.
-func (p *pass) stamp(ctx context.Context, claim ledger.Claim) error {
+func (p *pass) stamp(ctx context.Context, t title) error {
+	claim := t.claim
 	claim.LooseEnds = false // It comes and goes too often for an annotation.
 	claim.Retained = false // The Service itself says that.
 	encoded, err := json.Marshal(claim)
@@ -225,6 +226,7 @@ func (p *pass) stamp(ctx context.Context, claim ledger.Claim) error {
 	}
 	if p.dry && len(changes) > 0 {
 		p.note(loadBalancerPart, "record load balancer "+claim.ID+" on the Service")
+		p.foreseeStamp(t)
 	}
 	return p.annotate(ctx, changes)
 }

@@ -32,6 +32,8 @@ type Conventions struct {
 	Annotations *annotations.Registry
 	// Finalizers are those of previous controllers, which come off with our own.
 	Finalizers []string
+	// TellsHealth is set if the cloud says which targets are healthy.
+	TellsHealth bool
 }
 
 // Request is one Service's parsed spec.
@@ -44,6 +46,8 @@ type Request interface {
 	Search(ctx context.Context, nodes machines.View) ([]LoadBalancer, error)
 	// Create makes a load balancer that Search finds even if the reply is lost.
 	Create(ctx context.Context, nodes machines.View) (LoadBalancer, error)
+	// Draft returns what Create would make, fit to be planned for, and outlines it.
+	Draft(ctx context.Context, nodes machines.View) (LoadBalancer, []Outline, error)
 	// PlanLeftovers plans the removal of what remains when there is no load balancer.
 	PlanLeftovers(ctx context.Context, nodes machines.View) Plan
 }
@@ -161,12 +165,16 @@ type Change struct {
 	// Firewall is set if a failure is the firewall's, not the load balancer's.
 	Firewall bool
 	Apply    func(ctx context.Context) error
+
+	Detail Detail
+	// Pretend, if set, stands in for Apply in a forecast, where later steps depend on its result.
+	Pretend func(ctx context.Context) error
 }
 
 // Notice is something the user should know that is not a failure.
 type Notice struct {
-	Reason  Reason
-	Message string
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
 }
 
 // NoFirewallNeeds is the Plan.Firewall of a Service that needs no rules.

@@ -26,7 +26,8 @@ func (p *pass) ensure(ctx context.Context) {
 		p.withoutLoadBalancer(ctx, err)
 		return
 	}
-	p.fail(loadBalancerPart, p.stamp(ctx, t.claim))
+	p.foreseeTitle(lb, t)
+	p.fail(loadBalancerPart, p.stamp(ctx, t))
 	switch {
 	case t.takenFrom != "" && t.replaces != p.service.UID:
 		p.announce(eventAdopted, "Took over load balancer %s from cluster %q", t.claim.ID, t.takenFrom)
@@ -97,7 +98,7 @@ func (p *pass) acquire(ctx context.Context) (LoadBalancer, title, error) {
 	if err != nil {
 		return nil, title{}, err
 	}
-	if !slices.Equal(t.claim.Dormant, p.dormant) {
+	if !slices.Equal(t.claim.Dormant, p.dormant) && !p.drafted {
 		p.parse(t.claim.Dormant)
 		if lb, err = p.spec.request.Lookup(ctx, t.claim.ID); err != nil {
 			return nil, title{}, err

@@ -111,13 +111,16 @@ func oldestWhere(candidates []LoadBalancer, match func(LoadBalancer) bool) LoadB
 	return nil
 }
 
-// create makes the load balancer. It returns nil on a dry run.
+// create makes the load balancer. A drift check gets nil.
 func (p *pass) create(ctx context.Context) (LoadBalancer, error) {
 	if p.spec.invalid != nil {
 		return nil, p.spec.invalid
 	}
 	if err := p.reserveName(); err != nil {
 		return nil, err
+	}
+	if p.forecast != nil {
+		return p.draft(ctx)
 	}
 	if p.dry {
 		p.note(loadBalancerPart, "create a load balancer")

@@ -44,8 +44,10 @@ type pass struct {
 	trigger Trigger
 	depth   depth
 	// dry passes write nothing, to the cloud or the cluster.
-	dry    bool
-	memory *memory
+	dry bool
+	// forecast is set on a dry pass whose findings are for a person.
+	forecast *Forecast
+	memory   *memory
 
 	service *v1.Service
 	nodes   machines.View
@@ -56,6 +58,8 @@ type pass struct {
 	vanished string
 	// searched is set if the load balancer was found other than by its ID.
 	searched bool
+	// drafted is set if the load balancer is one that a forecast has only imagined.
+	drafted bool
 
 	disowned, blocked, provisioning, removing bool
 	// gated is set while pods wait for their targets to be healthy.

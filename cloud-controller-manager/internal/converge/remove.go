@@ -20,6 +20,10 @@ func (p *pass) remove(ctx context.Context) {
 	p.parts, p.notices = [partCount]Step{}, nil
 
 	p.apply(ctx, plan)
+	if released != "" {
+		_, why, _ := strings.Cut(released, ": ")
+		p.foresee(Outline{Summary: "release the load balancer without deleting it: " + why, InCluster: true})
+	}
 	if !p.complete() || p.dry {
 		return
 	}
@@ -64,6 +68,7 @@ func (p *pass) planRemoval(ctx context.Context) (plan Plan, released string, err
 		return p.spec.request.PlanLeftovers(ctx, p.nodes), "", nil
 	}
 
+	p.foreseeTitle(lb, t)
 	whyKept := p.whyKept(t)
 	if whyKept != "" {
 		released = "Released load balancer " + t.claim.ID + " without deleting it: " + whyKept

@@ -18,6 +18,9 @@ const messageLimit = 1024
 
 // report publishes the pass: status and conditions in one patch, then events.
 func (p *pass) report(ctx context.Context) {
+	if p.dry {
+		return
+	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return // The process is stopping, which is no fault of the Service's.
 	}
@@ -90,7 +93,12 @@ func (p *pass) announce(reason Reason, format string, args ...any) {
 	p.event(v1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
 }
 
-func (p *pass) warn(reason Reason, message string) { p.event(v1.EventTypeWarning, reason, message) }
+func (p *pass) warn(reason Reason, message string) {
+	if p.forecast != nil {
+		p.forecast.Notices = append(p.forecast.Notices, Notice{reason, message})
+	}
+	p.event(v1.EventTypeWarning, reason, message)
+}
 
 func (p *pass) event(kind string, reason Reason, message string) {
 	if !p.dry {

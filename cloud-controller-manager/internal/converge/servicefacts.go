@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
@@ -61,6 +62,19 @@ func MayUse(service *v1.Service, rule firewall.Rule) bool {
 // firewall rules are in place. Unlike annotations, that survives kubectl replace.
 func WasServed(service *v1.Service) bool {
 	return len(service.Status.LoadBalancer.Ingress) > 0 && meta.IsStatusConditionTrue(service.Status.Conditions, "FirewallSynced")
+}
+
+// FailingCondition returns the first of Fairlead's conditions that tells of a
+// failure, and whether the Service has any of them at all.
+func FailingCondition(service *v1.Service) (failing *metav1.Condition, reported bool) {
+	for _, names := range partNames {
+		condition := meta.FindStatusCondition(service.Status.Conditions, names.condition)
+		if condition != nil && condition.Status == metav1.ConditionFalse && condition.Reason != string(reasonProvisioning) {
+			return condition, true
+		}
+		reported = reported || condition != nil
+	}
+	return nil, reported
 }
 
 // ClaimedID returns the load balancer that Fairlead has recorded on this very Service.

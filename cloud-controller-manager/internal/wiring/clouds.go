@@ -11,6 +11,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/digitalocean"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 )
 
 // The values of --cloud-provider.
@@ -40,6 +41,18 @@ func (f CloudFlags) Connect(ctx context.Context) (cloud.Account, error) {
 		return digitalocean.Connect(ctx, os.Getenv)
 	case AWS:
 		return aws.Connect(ctx, f.ConfigFile, f.ClusterName)
+	default:
+		return nil, f.unknown()
+	}
+}
+
+// Offline returns the chosen cloud without credentials or a call, fit only to parse Services.
+func (f CloudFlags) Offline() (converge.Cloud, error) {
+	switch f.Name() {
+	case DigitalOcean:
+		return digitalocean.Offline(os.Getenv), nil
+	case AWS:
+		return aws.Offline(f.ConfigFile)
 	default:
 		return nil, f.unknown()
 	}

@@ -91,7 +91,7 @@ func (a *account) Profile() cloud.Profile {
 func (a *account) LoadBalancers(string) converge.Cloud { return a }
 
 func (*account) Conventions() converge.Conventions {
-	return converge.Conventions{ID: keyID, Annotations: Annotations, Finalizers: []string{lbcFinalizer}}
+	return converge.Conventions{ID: keyID, Annotations: Annotations, Finalizers: []string{lbcFinalizer}, TellsHealth: true}
 }
 
 func (a *account) Parse(service *v1.Service, reader *annotations.Reader) converge.Request {

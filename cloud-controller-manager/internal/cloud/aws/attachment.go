@@ -115,10 +115,12 @@ func (p *planner) planSetGroups(a *attachment) {
 	if samePrivateLink && sameGroups {
 		return
 	}
-	set := converge.Change{Summary: "set the load balancer's security groups", Chain: groupsChain, Firewall: true, Apply: func(ctx context.Context) error {
+	pretend := func(ctx context.Context) error { return p.createMissingGroups(ctx, a, p.draftGroup) }
+	set := converge.Change{Summary: "set the load balancer's security groups", Chain: groupsChain, Firewall: true, Detail: p.groupsDetail(a), Pretend: pretend}
+	set.Apply = func(ctx context.Context) error {
 		p.backendUse.RLock()
 		defer p.backendUse.RUnlock()
-		if err := p.createMissingGroups(ctx, a); err != nil {
+		if err := p.createMissingGroups(ctx, a, p.ensureGroup); err != nil {
 			return err
 		}
 		input := &elb.SetSecurityGroupsInput{LoadBalancerArn: &p.arn, SecurityGroups: a.ids(), EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic: privateLink}
@@ -127,26 +129,26 @@ func (p *planner) planSetGroups(a *attachment) {
 			p.forgetGroups(a.ids()...)
 		}
 		return err
-	}}
+	}
 	if !a.replacing {
 		p.change(set)
 		return
 	}
 	// The new frontend gets its rules first, or the load balancer would be closed for a moment.
-	p.change(converge.Change{Summary: "create security group " + p.frontendName(), Firewall: true,
-		Apply: func(ctx context.Context) error { return p.createMissingGroups(ctx, a) }})
+	p.change(converge.Change{Summary: "create security group " + p.frontendName(), Firewall: true, Pretend: pretend,
+		Apply: func(ctx context.Context) error { return p.createMissingGroups(ctx, a, p.ensureGroup) }})
 	set.Chain, p.plan.LooseEnds = converge.RulesChain, true
 	p.finish(set)
 }
 
-func (p *planner) createMissingGroups(ctx context.Context, a *attachment) (err error) {
+func (p *planner) createMissingGroups(ctx context.Context, a *attachment, ensure groupMaker) (err error) {
 	if a.addFrontend {
-		if a.frontend, err = p.ensureFrontend(ctx); err != nil {
+		if a.frontend, err = p.ensureFrontend(ctx, ensure); err != nil {
 			return err
 		}
 	}
 	if a.addBackend {
-		a.source, err = p.ensureBackend(ctx)
+		a.source, err = p.ensureBackend(ctx, ensure)
 		a.sourceIsShared = true
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/url"
 	"os"
@@ -15,8 +16,6 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"gopkg.in/gcfg.v1"
 	"gopkg.in/warnings.v0"
 	v1 "k8s.io/api/core/v1"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/textfile"
 )
 
 var (
@@ -79,29 +79,29 @@ type probe struct {
 	path string
 }
 
+// maxConfigMiB is thousands of times what a real file takes.
+const maxConfigMiB = 1
+
 func readConfig(path string) (config, error) {
-	var content []byte
-	if path != "" {
-		var err error
-		if content, err = os.ReadFile(path); err != nil {
-			return config{}, fmt.Errorf("--cloud-config: %w", err)
-		}
+	if path == "" {
+		return new(configFile).check()
 	}
-	cfg, err := parseConfig(content)
+	file, err := os.Open(path)
+	if err != nil {
+		return config{}, fmt.Errorf("--cloud-config: %w", err)
+	}
+	defer file.Close()
+	cfg, err := parseConfig(file)
 	if err != nil {
 		return config{}, fmt.Errorf("--cloud-config %s: %w", path, err)
 	}
 	return cfg, nil
 }
 
-func parseConfig(content []byte) (config, error) {
-	// Editors on Windows add a byte-order mark, and some save as UTF-16.
-	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+func parseConfig(in io.Reader) (config, error) {
+	content, err := textfile.Read(in, maxConfigMiB)
 	if err != nil {
 		return config{}, err
-	}
-	if !bytes.Contains(content, []byte("\n")) {
-		content = bytes.ReplaceAll(content, []byte("\r"), []byte("\n"))
 	}
 	// Text copied from a web page has no-break spaces.
 	content = bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))

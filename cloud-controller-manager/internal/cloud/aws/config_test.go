@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"other keys":          replace("[Global]", "[Global]\nNLBSecurityGroupMode = Managed\nFutureKey = 1"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			cfg, err := parseConfig([]byte(text))
+			cfg, err := parseConfig(strings.NewReader(text))
 			require.NoError(t, err)
 			override, _ := cfg.override("EC2")
 			assert.Equal(t, endpointOverride{Service: "EC2", Region: "us-west-2", URL: "https://ec2.example.com", SigningRegion: "us-west-2"}, override)
@@ -76,9 +77,11 @@ func TestBadConfigNamesItsCause(t *testing.T) {
 		"SupportedTopologyInstanceTypePattern = (":                          "regular expression",
 		"[ServiceOverride \"1\"]\nService = EC2\nURL = ec2.example.com":     `ServiceOverride "1" needs`,
 	} {
-		_, err := parseConfig([]byte("[Global]\n" + line + "\n"))
-		assert.ErrorContains(t, err, want, line)
+		_, err := parseConfig(strings.NewReader("[Global]\n" + line + "\n"))
+		require.ErrorContains(t, err, want, line)
 	}
+	_, err := parseConfig(strings.NewReader(sampleConfig + strings.Repeat("; padding\n", 200_000)))
+	require.ErrorContains(t, err, "limit of 1 MiB")
 }
 
 func FuzzConfig(f *testing.F) {
@@ -86,7 +89,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add([]byte("\xff\xfe[\x00"))
 	f.Add([]byte("[ServiceOverride]\n[Global]\nNodeIPFamilies\nVPC = \"a\\"))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		cfg, err := parseConfig(content)
+		cfg, err := parseConfig(bytes.NewReader(content))
 		if err != nil {
 			assert.NotContains(t, err.Error(), "\n")
 			return

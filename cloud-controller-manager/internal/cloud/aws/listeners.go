@@ -73,6 +73,7 @@ func (p *planner) planListener(ctx context.Context, r *route, existing *elbtypes
 		p.finish(p.createListener(listener, wanted, r.group))
 	case wanted != actual || !slices.Equal(groupsBehind(*existing), []string{r.group.arn()}):
 		p.finish(converge.Change{Summary: fmt.Sprintf("forward port %d as %s to %s", *listener.Port, wanted, r.group.label()), Chain: chain,
+			Detail: listenerDetail(existing, wanted, r.group),
 			Apply: func(ctx context.Context) error {
 				input := wanted.input(r.group)
 				input.ListenerArn = listener.ListenerArn

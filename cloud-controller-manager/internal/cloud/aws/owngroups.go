@@ -26,17 +26,20 @@ func (c *config) backendName() string {
 	return "k8s-fairlead-" + readable[:min(len(readable), 64)] + "-" + digest(c.clusterID)
 }
 
-func (r *request) ensureFrontend(ctx context.Context) (string, error) {
-	return r.ensureGroup(ctx, r.frontendName(), "Sources admitted by the load balancer of Service "+serviceName(r.service),
+// groupMaker returns the ID of the security group with a name, which need not exist yet.
+type groupMaker func(ctx context.Context, name, description string, t tags) (string, error)
+
+func (r *request) ensureFrontend(ctx context.Context, ensure groupMaker) (string, error) {
+	return ensure(ctx, r.frontendName(), "Sources admitted by the load balancer of Service "+serviceName(r.service),
 		r.creationTags().with(tags{tagRole: roleFrontend}))
 }
 
 // ensureBackend leaves out the common cluster tag: other controllers take a group
 // that bears it for the nodes' own.
-func (a *account) ensureBackend(ctx context.Context) (string, error) {
+func (a *account) ensureBackend(ctx context.Context, ensure groupMaker) (string, error) {
 	a.backendCreation.Lock()
 	defer a.backendCreation.Unlock()
-	return a.ensureGroup(ctx, a.backendName(), "Stands for all load balancers of one cluster in the rules of its nodes",
+	return ensure(ctx, a.backendName(), "Stands for all load balancers of one cluster in the rules of its nodes",
 		tags{tagCluster: a.clusterID, tagRole: roleBackend})
 }
 
@@ -74,7 +77,7 @@ func (a *account) ensureGroup(ctx context.Context, name, description string, t t
 
 // groupsAtCreation needs only one group to succeed, since the rest can be added
 // later. With none, the load balancer could never have any.
-func (r *request) groupsAtCreation(ctx context.Context) ([]string, error) {
+func (r *request) groupsAtCreation(ctx context.Context, ensure groupMaker) ([]string, error) {
 	access := r.spec.access
 	if access.noGroup {
 		return nil, nil
@@ -90,10 +93,10 @@ func (r *request) groupsAtCreation(ctx context.Context) ([]string, error) {
 		}
 	}
 	if len(access.groups) == 0 {
-		add(r.ensureFrontend(ctx))
+		add(r.ensureFrontend(ctx, ensure))
 	}
 	if len(access.groups) == 0 || !access.leaveTargets {
-		add(r.ensureBackend(ctx))
+		add(r.ensureBackend(ctx, ensure))
 	}
 	if len(ids) == 0 {
 		return nil, errors.Join(errs...)

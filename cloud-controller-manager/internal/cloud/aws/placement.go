@@ -56,6 +56,8 @@ func (p *planner) planPlacement(ctx context.Context) {
 			ids[i] = *mapping.SubnetId
 		}
 		p.change(converge.Change{Summary: "put the load balancer in " + strings.Join(ids, ", "), Chain: placementChain,
+			Detail:  converge.Detail{Title: "move the load balancer", Settings: p.placementSettings(ids, wanted)},
+			Pretend: func(context.Context) error { p.pretendToBeIn(ids); return nil },
 			Apply: func(ctx context.Context) error {
 				out, err := call(ctx, p.client, p.elb.SetSubnets, input)
 				if err == nil {
@@ -65,7 +67,8 @@ func (p *planner) planPlacement(ctx context.Context) {
 			}})
 	}
 	if retype && len(steps) == 0 {
-		p.change(converge.Change{Summary: "make the load balancer " + string(wanted.addressType), Apply: func(ctx context.Context) error {
+		detail := converge.Detail{Title: "change the load balancer", Settings: p.placementSettings(p.subnetIDs(), wanted)}
+		p.change(converge.Change{Summary: "make the load balancer " + string(wanted.addressType), Detail: detail, Apply: func(ctx context.Context) error {
 			return write(ctx, p.client, p.elb.SetIpAddressType, &elb.SetIpAddressTypeInput{LoadBalancerArn: &p.arn, IpAddressType: wanted.addressType})
 		}})
 	}

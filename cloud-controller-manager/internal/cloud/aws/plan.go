@@ -140,5 +140,6 @@ func (*planner) attributeChange(noun, chain string, actual, wanted attributes, s
 		pairs = append(pairs, fmt.Sprintf("%s=%q", key, changed[key]))
 	}
 	return []converge.Change{{Summary: "set " + strings.Join(pairs, ", ") + " on " + noun, Chain: chain,
-		Apply: func(ctx context.Context) error { return send(ctx, changed) }}}
+		Detail: converge.Detail{Title: "set attributes of " + noun, Settings: settingsFrom(actual, changed)},
+		Apply:  func(ctx context.Context) error { return send(ctx, changed) }}}
 }

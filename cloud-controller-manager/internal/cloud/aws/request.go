@@ -127,27 +127,33 @@ func (r *request) hasClassic() bool {
 	})
 }
 
-func (r *request) Create(ctx context.Context, _ machines.View) (converge.LoadBalancer, error) {
+// creation is the call that makes the load balancer, less its security groups.
+func (r *request) creation(ctx context.Context) (*elb.CreateLoadBalancerInput, []subnet, error) {
 	scheme, placement := r.spec.schemeAtCreation(), r.spec.placement
 	if len(placement.eips) > 0 && scheme == internal || len(placement.privateIPs) > 0 && scheme == internetFacing {
-		return nil, converge.Refuse(converge.InvalidConfiguration, "the fixed addresses do not suit an %s load balancer; set %s", scheme, keyScheme.Name())
+		return nil, nil, converge.Refuse(converge.InvalidConfiguration, "the fixed addresses do not suit an %s load balancer; set %s", scheme, keyScheme.Name())
 	}
 	subnets, err := r.wantedSubnets(ctx, scheme)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	creationTags := r.creationTags().with(tags{tagOrigin: string(ledger.Created)})
 	input := &elb.CreateLoadBalancerInput{
 		Name: new(cmp.Or(r.spec.name, converge.DefaultName(r.service))), Type: elbtypes.LoadBalancerTypeEnumNetwork, Scheme: scheme,
 		IpAddressType: placement.addressType, EnablePrefixForIpv6SourceNat: placement.sourceNAT, Tags: creationTags.forELB(),
 	}
-	if input.SubnetMappings, err = placement.mappings(subnets); err != nil {
+	input.SubnetMappings, err = placement.mappings(subnets)
+	return input, subnets, err
+}
+
+func (r *request) Create(ctx context.Context, _ machines.View) (converge.LoadBalancer, error) {
+	input, _, err := r.creation(ctx)
+	if err != nil {
 		return nil, err
 	}
-
 	r.backendUse.RLock()
 	defer r.backendUse.RUnlock()
-	if input.SecurityGroups, err = r.groupsAtCreation(ctx); err != nil {
+	if input.SecurityGroups, err = r.groupsAtCreation(ctx, r.ensureGroup); err != nil {
 		return nil, err
 	}
 	var out *elb.CreateLoadBalancerOutput
@@ -168,7 +174,7 @@ func (r *request) Create(ctx context.Context, _ machines.View) (converge.LoadBal
 	state := out.LoadBalancers[0]
 	r.memory.noteCreated(*state.LoadBalancerArn)
 	if r.spec.name == "" {
-		return &loadBalancer{request: r, state: state, arn: *state.LoadBalancerArn, tags: creationTags, pristine: true}, nil
+		return &loadBalancer{request: r, state: state, arn: *state.LoadBalancerArn, tags: elbTags(input.Tags), pristine: true}, nil
 	}
 	// With equal settings, AWS answers with whoever's load balancer has the name.
 	lb, err := r.load(ctx, state)

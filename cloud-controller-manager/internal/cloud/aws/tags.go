@@ -190,6 +190,7 @@ func (a *account) retag(noun, arn string, actual, wanted tags, unwanted []string
 	var changes []converge.Change
 	if missing := lacking(actual, wanted); len(missing) > 0 {
 		changes = append(changes, converge.Change{Summary: "tag " + noun + " with " + calls.Summarize(missing.keys()), Chain: arn,
+			Detail: converge.Detail{Title: "tag " + noun, Settings: settingsFrom(actual, missing)},
 			Apply: func(ctx context.Context) error {
 				return write(ctx, a.client, a.elb.AddTags, &elb.AddTagsInput{ResourceArns: []string{arn}, Tags: missing.forELB()})
 			}})

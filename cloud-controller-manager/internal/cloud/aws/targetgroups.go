@@ -60,7 +60,11 @@ func (g *targetGroup) check() healthCheck {
 }
 
 func (c healthCheck) String() string {
-	text := fmt.Sprintf("%s:%s%s (every %ds, timeout %ds, thresholds %d up and %d down", c.protocol, c.port, c.path, c.interval, c.timeout, c.healthy, c.unhealthy)
+	text := fmt.Sprintf("%s:%s%s (every %ds", c.protocol, c.port, c.path, c.interval)
+	if c.timeout != 0 {
+		text += fmt.Sprintf(", timeout %ds", c.timeout)
+	}
+	text += fmt.Sprintf(", thresholds %d up and %d down", c.healthy, c.unhealthy)
 	if c.codes != "" {
 		text += ", codes " + c.codes
 	}
@@ -168,6 +172,7 @@ func (p *planner) planHealthCheck(group *targetGroup, wanted healthCheck) {
 	}
 	p.change(converge.Change{
 		Summary: fmt.Sprintf("change the health check of %s from %s to %s", group.label(), actual, wanted),
+		Detail:  converge.Detail{Title: "change " + group.label(), Settings: []converge.Setting{{Name: "health check", From: actual.String(), To: wanted.String()}}},
 		Apply: func(ctx context.Context) error {
 			input := wanted.input()
 			input.TargetGroupArn = group.TargetGroupArn
@@ -208,7 +213,7 @@ func (p *planner) createTargetGroup(group *targetGroup, check healthCheck) conve
 		HealthCheckIntervalSeconds: c.HealthCheckIntervalSeconds, HealthCheckTimeoutSeconds: c.HealthCheckTimeoutSeconds,
 		HealthyThresholdCount: c.HealthyThresholdCount, UnhealthyThresholdCount: c.UnhealthyThresholdCount,
 	}
-	return converge.Change{Summary: "create " + group.label(), Chain: group.label(), Apply: func(ctx context.Context) error {
+	return converge.Change{Summary: "create " + group.label(), Chain: group.label(), Detail: group.detail(check), Apply: func(ctx context.Context) error {
 		out, err := call(ctx, p.client, p.elb.CreateTargetGroup, input)
 		if calls.Is(err, calls.Duplicate) {
 			// An earlier pass made it with another health check. The next one can use it.

@@ -2,6 +2,7 @@
 package digitalocean
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -68,6 +69,17 @@ var (
 	}}
 )
 
+// defaultTypeIn forgives a bad value, since existing deployments start with one.
+func defaultTypeIn(getenv func(string) string) lbType {
+	text := strings.TrimSpace(getenv("DEFAULT_LB_TYPE"))
+	kind, err := typeFormat.Parse(cmp.Or(text, string(regionalNetwork)))
+	if err != nil {
+		klog.InfoS("Ignoring DEFAULT_LB_TYPE", "value", text, "problem", typeFormat.Explain(err), "using", regionalNetwork)
+		return regionalNetwork
+	}
+	return kind
+}
+
 func readConfig(getenv func(string) string) (config, error) {
 	env := &environment{getenv: getenv}
 	c := config{
@@ -77,20 +89,12 @@ func readConfig(getenv func(string) string) (config, error) {
 		region:         variable(env, "REGION", annotations.Lower(anyText)),
 		clusterID:      variable(env, "DO_CLUSTER_ID", tagFormat),
 		vpcID:          variable(env, "DO_CLUSTER_VPC_ID", anyText),
-		defaultType:    regionalNetwork,
+		defaultType:    defaultTypeIn(getenv),
 		firewallName:   variable(env, "PUBLIC_ACCESS_FIREWALL_NAME", anyText),
 		firewallTags:   variable(env, "PUBLIC_ACCESS_FIREWALL_TAGS", annotations.List(tagFormat)),
 		callsPerSecond: variable(env, "DO_API_RATE_LIMIT_QPS", rateFormat),
 		debugAddress:   variable(env, "DEBUG_ADDR", anyText),
 		metricsAddr:    variable(env, "METRICS_ADDR", anyText),
-	}
-	// Existing deployments start with a bad value here, so it must not stop ours.
-	if text := variable(env, "DEFAULT_LB_TYPE", anyText); text != "" {
-		if kind, err := typeFormat.Parse(text); err == nil {
-			c.defaultType = kind
-		} else {
-			klog.InfoS("Ignoring DEFAULT_LB_TYPE", "value", text, "problem", typeFormat.Explain(err), "using", c.defaultType)
-		}
 	}
 	if (c.firewallName == "") != (strings.TrimSpace(getenv("PUBLIC_ACCESS_FIREWALL_TAGS")) == "") {
 		env.problems = append(env.problems, "set both PUBLIC_ACCESS_FIREWALL_NAME and PUBLIC_ACCESS_FIREWALL_TAGS, or neither")

@@ -148,16 +148,34 @@ func (f *publicFirewall) Upkeep(ctx context.Context) (done []string, _ error) {
 		}
 	}
 	for _, s := range f.shards {
-		retag := len(s.tags) != len(unique(f.firewallTags)) || slices.ContainsFunc(f.firewallTags, func(tag string) bool { return !hasTag(s.tags, tag) })
-		if s.id == "" || !retag && !s.failed {
+		if !f.isDetached(s) {
 			continue
 		}
 		if err := f.writeShard(ctx, s, s.rules); err != nil {
 			return done, err
 		}
-		done = append(done, fmt.Sprintf("attach firewall %s to the droplets tagged %s", f.nameOf(s), strings.Join(f.firewallTags, ", ")))
+		done = append(done, f.attachment(s))
 	}
 	return done, nil
+}
+
+// UpkeepDue implements firewall.Upkept.
+func (f *publicFirewall) UpkeepDue() (due []string) {
+	for _, s := range f.shards {
+		if f.isDetached(s) {
+			due = append(due, f.attachment(s))
+		}
+	}
+	return due
+}
+
+func (f *publicFirewall) isDetached(s *shard) bool {
+	retag := len(s.tags) != len(unique(f.firewallTags)) || slices.ContainsFunc(f.firewallTags, func(tag string) bool { return !hasTag(s.tags, tag) })
+	return s.id != "" && (retag || s.failed)
+}
+
+func (f *publicFirewall) attachment(s *shard) string {
+	return fmt.Sprintf("attach firewall %s to the droplets tagged %s", f.nameOf(s), strings.Join(f.firewallTags, ", "))
 }
 
 // folded returns the layout with the last spill emptied into the others. A spill

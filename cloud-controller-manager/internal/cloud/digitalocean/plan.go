@@ -69,7 +69,8 @@ func (l *loadBalancer) planSettings(ctx context.Context, plan *converge.Plan, no
 		// The old backends cannot answer under the new rules, so both switch at once.
 		wanted.DropletIDs = memberIDs(backends)
 	}
-	plan.Changes = append(plan.Changes, converge.Change{Summary: "change " + changes, Apply: func(ctx context.Context) error {
+	detail := converge.Detail{Title: "change the load balancer", Settings: changedSettings(l.state, wanted)}
+	plan.Changes = append(plan.Changes, converge.Change{Summary: "change " + changes, Detail: detail, Apply: func(ctx context.Context) error {
 		if l.state.Status == "new" {
 			return errProvisioning
 		}

@@ -63,9 +63,27 @@ func (r *request) Search(ctx context.Context, nodes machines.View) ([]converge.L
 	return found, err
 }
 
-// Create uses the default name even if the Service has chosen another: it is
-// what finds the load balancer after a lost reply. A later pass renames it.
 func (r *request) Create(ctx context.Context, nodes machines.View) (converge.LoadBalancer, error) {
+	blank, wanted, err := r.creation(ctx, nodes)
+	if err != nil {
+		return nil, err
+	}
+	if r.spec.byTag {
+		if err := r.tagBackends(ctx, blank, nodes); err != nil {
+			return nil, err
+		}
+	}
+	state, err := r.write(ctx, blank, wanted)
+	if state == nil {
+		return nil, err
+	}
+	// If part of the request was left out, the pass that follows says so.
+	return &loadBalancer{request: r, state: state}, nil
+}
+
+// creation uses the default name even if the Service has chosen another: it is
+// what finds the load balancer after a lost reply. A later pass renames it.
+func (r *request) creation(ctx context.Context, nodes machines.View) (*godo.LoadBalancer, *godo.LoadBalancerRequest, error) {
 	blank := &godo.LoadBalancer{
 		Type:          string(cmp.Or(r.spec.kind, r.defaultType)),
 		Network:       string(cmp.Or(r.spec.network, external)),
@@ -76,32 +94,23 @@ func (r *request) Create(ctx context.Context, nodes machines.View) (converge.Loa
 	backends := eligible(blank, nodes)
 	stack, err := r.stackFor(blank, backends)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	blank.NetworkStack = string(stack)
 
 	rules, _, err := r.forwardingRules(ctx, blank)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	wanted := r.spec.settings(blank, rules)
 	wanted.Name, wanted.Tags, wanted.DropletIDs = converge.DefaultName(r.service), []string{r.tag}, memberIDs(backends)
 	if r.spec.byTag {
-		if err := r.tagBackends(ctx, blank, nodes); err != nil {
-			return nil, err
-		}
 		wanted.Tag, wanted.DropletIDs = r.backendTag(blank), nil
 	}
 	if r.spec.ip.IsValid() {
 		wanted.IP = r.spec.ip.String()
 	}
-
-	state, err := r.write(ctx, blank, wanted)
-	if state == nil {
-		return nil, err
-	}
-	// If part of the request was left out, the pass that follows says so.
-	return &loadBalancer{request: r, state: state}, nil
+	return blank, wanted, nil
 }
 
 func (r *request) stackFor(lb *godo.LoadBalancer, backends []machines.Member) (networkStack, error) {

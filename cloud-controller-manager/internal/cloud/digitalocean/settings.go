@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 )
 
 const defaultIdleTimeout = 60
@@ -76,19 +78,29 @@ func describeSettings(r *godo.LoadBalancerRequest) []setting {
 	}
 }
 
-// differences describes what a PUT of wanted would change.
-func differences(lb *godo.LoadBalancer, wanted *godo.LoadBalancerRequest) []string {
-	var changes []string
+// changedSettings returns what a PUT of wanted would change.
+func changedSettings(lb *godo.LoadBalancer, wanted *godo.LoadBalancerRequest) []converge.Setting {
+	var changed []converge.Setting
 	before := describeSettings(currentSettings(lb))
 	for i, after := range describeSettings(wanted) {
 		if before[i] != after {
-			changes = append(changes, fmt.Sprintf("%s from %s to %s", after.name, cmp.Or(before[i].value, "none"), cmp.Or(after.value, "none")))
+			changed = append(changed, converge.Setting{Name: after.name, From: cmp.Or(before[i].value, "none"), To: cmp.Or(after.value, "none")})
 		}
 	}
 	// Replies may leave this one out, so it counts only when both sides state it.
-	if lb.HealthCheck != nil && lb.HealthCheck.ProxyProtocol != nil && wanted.HealthCheck.ProxyProtocol != nil &&
-		*lb.HealthCheck.ProxyProtocol != *wanted.HealthCheck.ProxyProtocol {
-		changes = append(changes, fmt.Sprintf("PROXY protocol in health checks to %t", *wanted.HealthCheck.ProxyProtocol))
+	if lb.HealthCheck != nil && lb.HealthCheck.ProxyProtocol != nil && wanted.HealthCheck.ProxyProtocol != nil {
+		if was, is := *lb.HealthCheck.ProxyProtocol, *wanted.HealthCheck.ProxyProtocol; was != is {
+			changed = append(changed, converge.Setting{Name: "PROXY protocol in health checks", From: strconv.FormatBool(was), To: strconv.FormatBool(is)})
+		}
+	}
+	return changed
+}
+
+// differences is changedSettings in words.
+func differences(lb *godo.LoadBalancer, wanted *godo.LoadBalancerRequest) []string {
+	var changes []string
+	for _, s := range changedSettings(lb, wanted) {
+		changes = append(changes, fmt.Sprintf("%s from %s to %s", s.Name, s.From, s.To))
 	}
 	return changes
 }
