@@ -1,14 +1,17 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"os/exec"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
 // commandRun is what a subcommand printed, and its exit status.
@@ -31,11 +34,35 @@ func (w *world) command(args ...string) *exec.Cmd {
 // fairlead runs a subcommand to its end.
 func (w *world) fairlead(args ...string) commandRun {
 	w.t.Helper()
+	return runToEnd(w.t, w.command(args...))
+}
+
+func runToEnd(t *testing.T, cmd *exec.Cmd) commandRun {
+	t.Helper()
 	var stdout, stderr strings.Builder
-	cmd := w.command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		require.NoError(w.t, err)
+		require.NoError(t, err)
 	}
 	return commandRun{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// readOnlyCommand also shows that the subcommand wrote to neither the cloud nor
+// the cluster. No controller may be running.
+func (w *world) readOnlyCommand(args ...string) (run commandRun) {
+	w.t.Helper()
+	kube := &tap.Tap{}
+	kubeconfig, _, err := w.Plane.Proxy(kube, "operator", "system:masters")
+	require.NoError(w.t, err)
+	calls := w.callsDuring(func() { run = w.fairlead(append(args, "--kubeconfig="+kubeconfig)...) })
+	require.Empty(w.t, calls.Writes())
+	require.NotEmpty(w.t, kube.Calls(), run.stderr)
+	require.Empty(w.t, kube.Calls().Writes())
+	return run
+}
+
+func decoded[T any](t *testing.T, run commandRun) (result T) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal([]byte(run.stdout), &result), run.stderr)
+	return result
 }

@@ -34,16 +34,16 @@ func printPlan(out *terminal.Printer, result planResult) {
 		if plan.Skipped != "" {
 			out.Line(terminal.Faint.Text("  skipped: " + plan.Skipped))
 		}
-		printFindings(out, plan.findings)
+		printChanges(out, plan.findings)
 	}
 	if !result.Shared.isEmpty() {
 		out.Line(terminal.Bold.Text("Shared by the cluster"))
-		printFindings(out, result.Shared)
+		printChanges(out, result.Shared)
 	}
 	out.Line(terminal.Bold.Text(totals(result)))
 }
 
-func printFindings(out *terminal.Printer, f findings) {
+func printChanges(out *terminal.Printer, f findings) {
 	for _, change := range f.Changes {
 		sign := signs[change.Action]
 		out.Line(sign.style.Text("  " + sign.mark + " " + change.title))

@@ -58,7 +58,7 @@ func findingsOf(forecast converge.Forecast, m mask) findings {
 			change.In = inCluster
 		}
 		for _, s := range outline.Settings {
-			change.Settings = append(change.Settings, converge.Setting{Name: s.Name, From: s.From, To: m.text(s.To)})
+			change.Settings = append(change.Settings, converge.Setting{Name: s.Name, From: m.text(s.From), To: m.text(s.To)})
 		}
 		f.Changes = append(f.Changes, change)
 	}

@@ -65,12 +65,20 @@ func (l *loadBalancer) planSettings(ctx context.Context, plan *converge.Plan, no
 		return wanted
 	}
 
-	if backends := eligible(l.state, nodes); len(backends) > 0 && !servesAny(l.state, nodes) && !l.spec.byTag {
+	change := converge.Change{Summary: "change " + changes, Detail: converge.Detail{Title: "change the load balancer", Settings: changedSettings(l.state, wanted)}}
+	backends := eligible(l.state, nodes)
+	if len(backends) > 0 && !servesAny(l.state, nodes) && !l.spec.byTag {
 		// The old backends cannot answer under the new rules, so both switch at once.
 		wanted.DropletIDs = memberIDs(backends)
+		switched := converge.Setting{Name: "targets", From: describeDroplets(l.state.DropletIDs), To: describeNodes(backends)}
+		change.Summary += ", " + inWords(switched)
+		change.Detail.Settings = append(change.Detail.Settings, switched)
 	}
-	detail := converge.Detail{Title: "change the load balancer", Settings: changedSettings(l.state, wanted)}
-	plan.Changes = append(plan.Changes, converge.Change{Summary: "change " + changes, Detail: detail, Apply: func(ctx context.Context) error {
+	change.Pretend = func(context.Context) error {
+		l.state = assumed(*l.state, wanted, backends)
+		return nil
+	}
+	change.Apply = func(ctx context.Context) error {
 		if l.state.Status == "new" {
 			return errProvisioning
 		}
@@ -87,7 +95,8 @@ func (l *loadBalancer) planSettings(ctx context.Context, plan *converge.Plan, no
 			l.unapplied.note(state.ID, strings.Join(differences(state, wanted), ", "))
 		}
 		return err
-	}})
+	}
+	plan.Changes = append(plan.Changes, change)
 	return wanted
 }
 

@@ -8,7 +8,9 @@ import (
 
 	"github.com/digitalocean/godo"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 )
 
 const defaultIdleTimeout = 60
@@ -100,9 +102,27 @@ func changedSettings(lb *godo.LoadBalancer, wanted *godo.LoadBalancerRequest) []
 func differences(lb *godo.LoadBalancer, wanted *godo.LoadBalancerRequest) []string {
 	var changes []string
 	for _, s := range changedSettings(lb, wanted) {
-		changes = append(changes, fmt.Sprintf("%s from %s to %s", s.Name, s.From, s.To))
+		changes = append(changes, inWords(s))
 	}
 	return changes
+}
+
+func inWords(s converge.Setting) string { return fmt.Sprintf("%s from %s to %s", s.Name, s.From, s.To) }
+
+func describeDroplets(ids []int) string {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = strconv.Itoa(id)
+	}
+	return cmp.Or(calls.Summarize(texts), "none")
+}
+
+func describeNodes(nodes []machines.Member) string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Node.Name
+	}
+	return cmp.Or(calls.Summarize(names), "none")
 }
 
 func describeRules(rules []godo.ForwardingRule) string {

@@ -43,17 +43,22 @@ func run(args []string) error {
 }
 
 func up(ctx context.Context, w *world) error {
+	envFile, err := w.writeEnvironment()
+	if err != nil {
+		return err
+	}
 	fmt.Printf(`
 The sandbox is up. In another terminal:
 
-  export KUBECONFIG=%s PATH=%s:$PATH
-  kubectl apply -f %s
-  kubectl get service web
-  curl --proxy %s http://EXTERNAL-IP/
+  . %[1]s
+  fairlead plan %[2]s -f %[3]s
+  kubectl apply -f %[3]s
+  fairlead status %[2]s
+  curl --proxy %[4]s http://ADDRESS/
 
-Its addresses exist only behind that proxy. Fairlead logs to %s.
+Its addresses exist only behind that proxy. Fairlead logs to %[5]s.
 Press Ctrl-C to stop.
-`, w.cluster.Plane.Kubeconfig, w.toolDir(), w.example(), w.gateway.URL(), w.cluster.LogFile())
+`, shellWord(envFile), w.cloudFlags(), w.example(), w.gateway.URL(), w.cluster.LogFile())
 
 	select {
 	case <-ctx.Done():

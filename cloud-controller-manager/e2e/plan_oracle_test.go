@@ -1,0 +1,214 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+)
+
+// planned is the JSON of fairlead plan, as a script would declare it.
+type planned struct {
+	Services []plannedService
+	Shared   plannedService
+}
+
+type plannedService struct {
+	Namespace, Name, Source, Skipped string
+	Changes                          []plannedChange
+	Warnings, Errors                 []struct{ Reason, Message string }
+}
+
+type plannedChange struct {
+	Action, In, Summary string
+	Settings            []struct{ Name, From, To string }
+}
+
+func (p planned) of(name string) plannedService {
+	if i := slices.IndexFunc(p.Services, func(s plannedService) bool { return s.Name == name }); i >= 0 {
+		return p.Services[i]
+	}
+	return plannedService{}
+}
+
+// String has a line for each change, setting, warning and error.
+func (s plannedService) String() string {
+	var text strings.Builder
+	for _, change := range s.Changes {
+		fmt.Fprintln(&text, change.Summary)
+		for _, setting := range change.Settings {
+			fmt.Fprintf(&text, "%s: %s -> %s\n", setting.Name, setting.From, setting.To)
+		}
+	}
+	for _, notice := range slices.Concat(s.Warnings, s.Errors) {
+		fmt.Fprintf(&text, "%s: %s\n", notice.Reason, notice.Message)
+	}
+	return text.String()
+}
+
+func (w *world) plan(wantStatus int, args ...string) planned {
+	w.t.Helper()
+	out := w.readOnlyCommand(append([]string{"plan", "-o", "json"}, args...)...)
+	require.Equal(w.t, wantStatus, out.status, "%s%s", out.stdout, out.stderr)
+	require.Empty(w.t, out.stderr)
+	return decoded[planned](w.t, out)
+}
+
+// holdToPlan runs the controller, and requires that it does what the plan said, no
+// more and no less, and that nothing is left to plan afterwards. Rules and the existence
+// of load balancers are read from the cloud, all else from the controller's events.
+func (w *world) holdToPlan(plan planned, flags ...string) {
+	w.t.Helper()
+	rules, before, events := w.rulesByGroup(), sets.New(w.loadBalancerIDs()...), w.serviceEvents()
+
+	var want struct{ opened, closed, applied, created []string }
+	deletions := 0
+	for _, service := range append(slices.Clone(plan.Services), plan.Shared) {
+		for _, change := range service.Changes {
+			switch verb, rest, _ := strings.Cut(change.Summary, " "); {
+			case change.In != "cloud", strings.Contains(change.Summary, "create security group"), strings.Contains(change.Summary, "create the shared"):
+			case verb == "open":
+				want.opened = append(want.opened, rest)
+			case verb == "close":
+				want.closed = append(want.closed, rest)
+			case strings.HasPrefix(change.Summary, "create load balancer"):
+				want.created = append(want.created, service.Name)
+			default:
+				want.applied = append(want.applied, service.Name+": "+change.Summary)
+				if strings.HasPrefix(change.Summary, "delete load balancer") {
+					deletions++
+				}
+			}
+		}
+	}
+
+	controller := w.launch(sandbox.Settings{Args: append([]string{noDriftChecks}, flags...)})
+	w.await("the controller has done what was planned", func() error {
+		applied, created := appliedSince(events, w.serviceEvents())
+		opened, closed := ruleChanges(rules, w.rulesByGroup())
+		after := sets.New(w.loadBalancerIDs()...)
+		return errors.Join(
+			pairUp("change", want.applied, applied), pairUp("new load balancer", want.created, created),
+			pairUp("opened rule", inbound(want.opened), opened), pairUp("closed rule", inbound(want.closed), closed),
+			same(len(want.created), after.Difference(before).Len()), same(deletions, before.Difference(after).Len()))
+	})
+	w.await("every Service is settled", func() error {
+		services, err := w.kube.CoreV1().Services(metav1.NamespaceAll).List(w.ctx, metav1.ListOptions{})
+		for _, service := range services.Items {
+			wants := service.Spec.Type == v1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil
+			failing := slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
+			if wants && (failing || len(service.Status.Conditions) == 0) || !wants && len(service.Finalizers) > 0 {
+				err = fmt.Errorf("%s has %+v", service.Name, service.Status.Conditions)
+			}
+		}
+		return err
+	})
+	controller.Kill()
+	w.plan(0, flags...)
+}
+
+func (w *world) serviceEvents() map[types.UID]v1.Event {
+	w.t.Helper()
+	list, err := w.kube.CoreV1().Events(metav1.NamespaceDefault).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Service,source=fairlead"})
+	require.NoError(w.t, err)
+	events := map[types.UID]v1.Event{}
+	for _, event := range list.Items {
+		events[event.UID] = event
+	}
+	return events
+}
+
+func appliedSince(before, after map[types.UID]v1.Event) (applied, created []string) {
+	for uid, event := range after {
+		if event.Count == before[uid].Count {
+			continue
+		}
+		name := event.InvolvedObject.Name
+		if event.Reason == "LoadBalancerCreated" || strings.Contains(event.Message, "had vanished") {
+			created = append(created, name)
+		}
+		if changes, ok := strings.CutPrefix(event.Message, "Applied: "); ok {
+			for change := range strings.SplitSeq(changes, "; ") {
+				if !strings.HasPrefix(change, "open ") && !strings.HasPrefix(change, "close ") && !strings.HasPrefix(change, "create security group") {
+					applied = append(applied, name+": "+change)
+				}
+			}
+		}
+	}
+	return applied, created
+}
+
+// rulesByGroup returns the inbound rules of every firewall.
+func (w *world) rulesByGroup() map[string][]string {
+	w.t.Helper()
+	if w.Cloud.Name() == sandbox.DigitalOceanName {
+		return map[string][]string{sandbox.FirewallName(w.ID): w.nodeRules()}
+	}
+	groups, err := w.awsCloud().SecurityGroups(w.ctx)
+	require.NoError(w.t, err)
+	rules := map[string][]string{}
+	for _, group := range groups {
+		rules[*group.GroupId] = sandbox.InboundRules(group)
+	}
+	return rules
+}
+
+// ruleChanges leaves out the rules that went with their group.
+func ruleChanges(before, after map[string][]string) (opened, closed []string) {
+	for _, group := range slices.Sorted(maps.Keys(after)) {
+		was, is := sets.New(before[group]...), sets.New(after[group]...)
+		for rule := range is.Difference(was) {
+			opened = append(opened, rule+" in firewall "+group)
+		}
+		for rule := range was.Difference(is) {
+			closed = append(closed, rule+" in firewall "+group)
+		}
+	}
+	return opened, closed
+}
+
+// inbound puts planned rules in the sandbox's words, each once.
+func inbound(rules []string) []string {
+	plain := sets.New[string]()
+	for _, rule := range rules {
+		if strings.Contains(rule, " from ") {
+			plain.Insert(strings.NewReplacer("load balancer ", "", "security group ", "", "prefix list ", "").Replace(rule))
+		}
+	}
+	return sets.List(plain)
+}
+
+// unknownValue matches what a plan says that it cannot know yet.
+var unknownValue = regexp.MustCompile(`<[a-z][a-z0-9 ]*>|\S+ \\\(new\\\)`)
+
+// pairUp matches each planned line with a real one of its own.
+func pairUp(what string, planned, done []string) error {
+	planned, done = slices.Clone(planned), slices.Clone(done)
+	// The vaguest lines choose last.
+	slices.SortStableFunc(planned, func(a, b string) int {
+		return len(unknownValue.FindAllString(regexp.QuoteMeta(a), -1)) - len(unknownValue.FindAllString(regexp.QuoteMeta(b), -1))
+	})
+	var errs []error
+	for _, line := range planned {
+		pattern := regexp.MustCompile("^" + unknownValue.ReplaceAllLiteralString(regexp.QuoteMeta(line), `[\w-]+`) + "$")
+		if i := slices.IndexFunc(done, pattern.MatchString); i >= 0 {
+			done = slices.Delete(done, i, i+1)
+		} else {
+			errs = append(errs, fmt.Errorf("planned %s not made: %s", what, line))
+		}
+	}
+	for _, line := range done {
+		errs = append(errs, fmt.Errorf("%s not planned: %s", what, line))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,41 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
+)
+
+// manifestFile writes Services as a stream of JSON objects.
+func manifestFile(t *testing.T, services ...*v1.Service) string {
+	t.Helper()
+	var content []byte
+	for _, service := range services {
+		service.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+		encoded, err := json.Marshal(service)
+		require.NoError(t, err)
+		// Nobody writes these zero values, and kubectl would send them.
+		content = append(content, strings.NewReplacer(`,"targetPort":0`, "", `,"status":{"loadBalancer":{}}`, "").Replace(string(encoded))+"\n"...)
+	}
+	file := filepath.Join(t.TempDir(), "services.json")
+	require.NoError(t, os.WriteFile(file, content, 0o600))
+	return file
+}
+
+func (w *world) kubectlApply(file string, flags ...string) {
+	w.t.Helper()
+	kubectl, err := process.Tool("kubectl")
+	require.NoError(w.t, err)
+	args := append([]string{"--kubeconfig", w.Plane.Kubeconfig, "--cache-dir", filepath.Join(planes.dir, "kubectl"), "apply", "--validate=false", "-f", file}, flags...)
+	out, err := exec.CommandContext(w.ctx, kubectl, args...).CombinedOutput()
+	require.NoError(w.t, err, string(out))
+}
