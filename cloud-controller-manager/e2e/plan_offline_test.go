@@ -29,7 +29,7 @@ func TestCommandsWithoutClusterOrCloud(t *testing.T) {
 		stdout, stderr string
 	}{
 		"the DigitalOcean examples": {args: offline("digitalocean", "../../manifests/examples/digitalocean"), stdout: " valid"},
-		"an AWS example":          {args: offline("aws", "../../manifests/examples/aws/tcp-and-udp.yaml"), stdout: " valid"},
+		"an AWS example":            {args: offline("aws", "../../manifests/examples/aws/tcp-and-udp.yaml"), stdout: " valid"},
 		"a bad value":               {args: offline("aws", "-"), stdin: service(awsKey("scheme") + ": public"), status: 2, stdout: `"public": want`},
 		"a misspelt key":            {args: offline("digitalocean", "-"), stdin: service(doKey("protocl") + ": http"), stdout: "the nearest is " + doKey("protocol")},
 		"a control character":       {args: offline("aws", "-"), stdin: service(`"` + awsKey(`\e[2J`) + `": x`), status: 2, stdout: `\x1b[2J`},

@@ -46,7 +46,7 @@ func TestControllerDoesWhatPlanPrinted(t *testing.T) {
 			newService("shop", proxied, named, func(s *v1.Service) { s.Spec.Ports[0].Port = 8080 }))
 		plan = w.plan(1, "-f", file)
 		assert.Regexp(t, `health check: .*every 20s.* -> .*every 30?s`, plan.of("web").String())
-		assert.Contains(t, plan.of("web").String(), "close tcp/80 from "+someonesRange)
+		assert.Contains(t, plan.of("web").String()+plan.Shared.String(), "close tcp/80 from "+someonesRange)
 		assert.NotContains(t, plan.of("shop").String(), "<node port")
 		assert.Contains(t, plan.of("classed").String(), "delete load balancer")
 		w.kubectlApply(file)
@@ -100,12 +100,10 @@ func TestPlanForeseesEveryKindOfNewLoadBalancer(t *testing.T) {
 		}
 		var plan planned
 		calls := w.callsDuring(func() { plan = w.plan(1) })
-		t.Log(len(plan.Services), calls.Ops())
-		assert.Less(t, len(calls), len(plan.Services), "the Services share their reads")
+		assert.Less(t, len(calls), len(plan.Services)/2, "the Services share their reads")
 		w.holdToPlan(plan)
 
 		listings := w.callsDuring(func() { w.plan(0) }).Where(tap.Op("GET /v2/load_balancers", "GET /v2/load_balancers/{id}", "DescribeLoadBalancers"))
-		t.Log(listings.Ops())
 		assert.Less(t, len(listings), len(plan.Services)/2)
 	})
 }

@@ -92,7 +92,7 @@ func refuseSecondAdopters(passes []*pass) {
 func (r *Reconciler) intents(subjects []Subject, passes []*pass) map[types.UID]firewall.Intent {
 	intents := map[types.UID]firewall.Intent{}
 	for i, p := range passes {
-		var intent firewall.Intent
+		intent := firewall.Intent{Changing: slices.ContainsFunc(p.forecast.Changes, func(o Outline) bool { return !o.InCluster })}
 		if live := subjects[i].Live; live != nil {
 			intent.Before = r.Firewall.Assumed(live)
 		}

@@ -23,6 +23,8 @@ type Intent struct {
 	Needs Needs
 	// Before is what can be told of its needs so far.
 	Before Needs
+	// Changing is set if its pass would change something else too.
+	Changing bool
 }
 
 // Assumed returns what can be told of a Service's needs from its spec alone.
@@ -90,7 +92,8 @@ func (i Intent) declared() Needs {
 	return needs
 }
 
-// lastUser returns the Service that a rule was for, if just one could have used it.
+// lastUser returns the Service that a rule was for, if just one could have used it, or
+// just one of those is changing.
 func lastUser(intents map[types.UID]Intent, group string, rule Rule, private bool) types.UID {
 	var candidates []types.UID
 	for user, intent := range intents {
@@ -98,6 +101,9 @@ func lastUser(intents map[types.UID]Intent, group string, rule Rule, private boo
 		if private && listed || !private && (intent.Before.keeps(group, rule) || slices.Contains(intent.Before.Rules[group], rule)) {
 			candidates = append(candidates, user)
 		}
+	}
+	if len(candidates) > 1 {
+		candidates = slices.DeleteFunc(candidates, func(user types.UID) bool { return !intents[user].Changing })
 	}
 	if len(candidates) != 1 {
 		return ""

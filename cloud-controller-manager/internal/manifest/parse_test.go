@@ -63,11 +63,11 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"anchors and merge keys": "kind: List\nbase: &base {type: LoadBalancer, ports: []}\nitems:\n" + asItem(webWith("type: LoadBalancer", "<<: *base")),
 		"an export": webWith("  name: web\n", "  name: web\n  uid: 1-2\n  resourceVersion: \"7\"\n  creationTimestamp: 2024-01-02T03:04:05Z\n") +
 			"status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}\n",
-		"JSON":               webJSON,
-		"JSON from Windows":  "\ufeff" + strings.ReplaceAll(webJSON, "\n", "\r\n"),
-		"JSON List":          `{"apiVersion": "v1", "kind": "List", "items": [` + webJSON + `]}`,
-		"JSON array":         "[" + webJSON + "]",
-		"JSON stream":        `{"kind": "ConfigMap"}` + webJSON + "{}",
+		"JSON":                webJSON,
+		"JSON from Windows":   "\ufeff" + strings.ReplaceAll(webJSON, "\n", "\r\n"),
+		"JSON List":           `{"apiVersion": "v1", "kind": "List", "items": [` + webJSON + `]}`,
+		"JSON array":          "[" + webJSON + "]",
+		"JSON stream":         `{"kind": "ConfigMap"}` + webJSON + "{}",
 		"JSON between dashes": `{"kind": "ConfigMap"}` + "\n---\n" + webYAML,
 	} {
 		t.Run(name, func(t *testing.T) {
