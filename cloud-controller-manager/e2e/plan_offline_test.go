@@ -51,7 +51,7 @@ func TestCommandsWithoutClusterOrCloud(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), binary, c.args...)
 			cmd.Env, cmd.Stdin = list{"HOME=" + t.TempDir()}, strings.NewReader(c.stdin)
 			out := runToEnd(t, cmd)
-			assert.Equal(t, c.status, out.status, out)
+			assert.Equal(t, c.status, out.code, out)
 			assert.Contains(t, out.stdout, c.stdout)
 			assert.Contains(t, out.stderr, c.stderr)
 			assert.Equal(t, c.stderr == "", out.stderr == "", out.stderr)

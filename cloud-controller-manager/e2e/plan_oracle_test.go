@@ -59,7 +59,7 @@ func (s plannedService) String() string {
 func (w *world) plan(wantStatus int, args ...string) planned {
 	w.t.Helper()
 	out := w.readOnlyCommand(append([]string{"plan", "-o", "json"}, args...)...)
-	require.Equal(w.t, wantStatus, out.status, "%s%s", out.stdout, out.stderr)
+	require.Equal(w.t, wantStatus, out.code, "%s%s", out.stdout, out.stderr)
 	require.Empty(w.t, out.stderr)
 	return decoded[planned](w.t, out)
 }

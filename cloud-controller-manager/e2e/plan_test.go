@@ -173,7 +173,7 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 		}
 		statusOf := func(wantExit int, name string) status {
 			out := w.readOnlyCommand("status", "-o", "json", name)
-			require.Equal(t, wantExit, out.status, "%s%s", out.stdout, out.stderr)
+			require.Equal(t, wantExit, out.code, "%s%s", out.stdout, out.stderr)
 			return decoded[struct{ Services []status }](t, out).Services[0]
 		}
 		existing := w.foreignLoadBalancer("terraform")
@@ -211,7 +211,7 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 		}
 		assert.Contains(t, w.plan(2, "--adoption-namespace-selector=team=edge", "-f", manifestFile(t, newService("first", adopting))).of("first").String(), "AdoptionRefused")
 		missing := w.readOnlyCommand("plan", "wbe")
-		assert.Equal(t, printed{"", "fairlead: there is no Service \"wbe\"; name one as NAME or NAMESPACE/NAME\n", 2}, missing)
+		assert.Equal(t, commandRun{"", "fairlead: there is no Service \"wbe\"; name one as NAME or NAMESPACE/NAME\n", 2}, missing)
 
 		// A failed read must never pass for "no change", or for "create".
 		lift := w.inject(tap.Fault{Match: tap.Op("GET /v2/load_balancers", "DescribeLoadBalancers"), Refuse: denial})
@@ -222,7 +222,7 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 
 		w.inject(tap.Fault{Refuse: outage})
 		blind := w.readOnlyCommand("status")
-		assert.Equal(t, 2, blind.status)
+		assert.Equal(t, 2, blind.code)
 		assert.Contains(t, blind.stderr, outage.Message)
 		assert.Contains(t, blind.stdout, addressOf(web))
 		assert.Contains(t, blind.stdout, bad.LastError.Message)
