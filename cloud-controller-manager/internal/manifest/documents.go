@@ -55,6 +55,10 @@ func likelyCause(content []byte) string {
 			return fmt.Sprintf(" (line %d is indented with a tab; YAML takes only spaces)", number)
 		case bytes.Contains(line, []byte(noBreakSpace)):
 			return fmt.Sprintf(" (line %d has a no-break space, as text from a web page does)", number)
+		case bytes.HasPrefix(unindented, []byte("```")):
+			return fmt.Sprintf(" (line %d is a Markdown fence; remove it)", number)
+		case bytes.HasPrefix(unindented, []byte("//")):
+			return fmt.Sprintf(" (line %d is a // comment, which neither YAML nor JSON has)", number)
 		case bytes.HasPrefix(unindented, []byte("{{")):
 			return fmt.Sprintf(" (line %d looks like a template; render it first)", number)
 		}

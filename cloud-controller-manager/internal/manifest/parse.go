@@ -100,8 +100,7 @@ func (p *parser) visitObject(node *yaml.Node, implied typeMeta) error {
 		return problemAt(node, "the object has no kind")
 	case isList && object["items"] != nil:
 		p.visit(object["items"], typeMeta{is.apiVersion, itemKind})
-	case !strings.EqualFold(strings.TrimSpace(is.kind), "Service"), strings.Contains(is.apiVersion, "."):
-		// Another kind, or another group's Service, such as Knative's.
+	case !meantAsService(is, object):
 	case is != typeMeta{"v1", "Service"}:
 		return problemAt(node, "want apiVersion \"v1\" and kind \"Service\", not %q and %q", is.apiVersion, is.kind)
 	default:
@@ -115,4 +114,14 @@ func (p *parser) visitObject(node *yaml.Node, implied typeMeta) error {
 		}
 	}
 	return nil
+}
+
+// meantAsService also knows one whose kind is misspelt, which must not pass as
+// another kind. Another group's Service, such as Knative's, is another kind.
+func meantAsService(is typeMeta, object fields) bool {
+	if group, _, grouped := strings.Cut(is.apiVersion, "/"); grouped && strings.Contains(group, ".") {
+		return false
+	}
+	spec, _ := fieldsOf(object["spec"]) // What is wrong inside other kinds is not ours to say.
+	return strings.EqualFold(is.kind, "Service") || spec.text("type", "") == "LoadBalancer"
 }

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -41,6 +42,9 @@ func decodeService(node *yaml.Node, object fields) (Service, []error) {
 	}
 	var typed v1.Service
 	errs, err := strictjson.UnmarshalStrict(encoded, &typed)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return Service{}, []error{problemAt(node, "Service %q: %s is of type %s: want %s", name, wrong.Field, wrong.Value, wrong.Type)}
+	}
 	if err != nil {
 		errs = append(errs, err)
 	} else if name == "" {
