@@ -79,6 +79,8 @@ func (w *world) holdToPlan(plan planned, flags ...string) {
 		for _, change := range service.Changes {
 			switch verb, rest, _ := strings.Cut(change.Summary, " "); {
 			case change.In != "cloud", strings.Contains(change.Summary, "create security group"), strings.Contains(change.Summary, "create the shared"):
+			case verb == "attach":
+				// No Service has an event for it. Were it not done, the last plan would have it again.
 			case verb == "open":
 				want.opened = append(want.opened, rest)
 			case verb == "close":
@@ -126,7 +128,7 @@ func (w *world) holdToPlan(plan planned, flags ...string) {
 
 func (w *world) serviceEvents() map[types.UID]v1.Event {
 	w.t.Helper()
-	list, err := w.kube.CoreV1().Events(metav1.NamespaceDefault).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Service,source=fairlead"})
+	list, err := w.kube.CoreV1().Events(metav1.NamespaceAll).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Service,source=fairlead"})
 	require.NoError(w.t, err)
 	events := map[types.UID]v1.Event{}
 	for _, event := range list.Items {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/digitalocean/godo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -116,9 +117,23 @@ func TestPlanBeforeATakeoverOnDigitalOcean(t *testing.T) {
 	}
 	edited := w.get(cases[0].service())
 	require.NoError(t, w.Cloud.RemoveTarget(w.ctx, w.idOf(edited), w.machines["node-1"].ID))
+	// The predecessor opens a port to anyone, whatever the source ranges say.
+	restricted := w.update(w.doInherit(doCase{want: func(r *godo.LoadBalancerRequest, _ *v1.Service) {
+		r.ForwardingRules[0].EntryPort, r.ForwardingRules[0].TargetPort = 8443, 8443
+	}}, w.create("restricted", onPorts(8443)), doLegacy{}), withSourceRanges(someonesRange))
+	anyone := []string{"0.0.0.0/0", "::/0"}
+	_, _, err := w.doAPI().Console().Firewalls.Create(w.ctx, &godo.FirewallRequest{
+		Name:          sandbox.FirewallName(w.ID),
+		InboundRules:  []godo.InboundRule{doInbound("8443", godo.Sources{Addresses: anyone}), doInbound("22", godo.Sources{Addresses: anyone})},
+		OutboundRules: []godo.OutboundRule{{Protocol: "udp", PortRange: "all", Destinations: &godo.Destinations{Addresses: anyone}}},
+	})
+	require.NoError(t, err)
 	w.initializeNodes()
 
 	plan := w.plan(1)
+	assert.Contains(t, plan.of(restricted.Name).String(), "close tcp/8443 from 0.0.0.0/0")
+	assert.Contains(t, plan.Shared.String(), "attach firewall")
+	assert.NotContains(t, fmt.Sprint(plan), "tcp/22 ")
 	assert.Contains(t, plan.of(edited.Name).String(), "register node-1")
 	assert.Contains(t, plan.of(cases[1].name).String(), "when the Service goes:  -> it is deleted")
 	assert.Contains(t, plan.Shared.String(), "open tcp/all to 0.0.0.0/0")
@@ -158,6 +173,16 @@ func TestPlanBeforeATakeoverOnAWS(t *testing.T) {
 	}
 	assert.Contains(t, plan.of("dormant").String(), "the previous controller ignored it")
 	assert.Contains(t, plan.of(narrowed.Name).String(), "close tcp/80 from 0.0.0.0/0")
+	w.holdToPlan(plan, flags...)
+
+	t.Log("from instances to pods")
+	app := w.podApp(nil)
+	web := w.create("web", app.behind, podTargets, awsSet("nlb-target-type", "instance"))
+	app.run("a", podSpec{})
+	w.holdToPlan(w.plan(1, flags...), flags...)
+	w.update(web, podTargets)
+	plan = w.plan(1, flags...)
+	assert.Contains(t, plan.of("web").String(), "register a ("+app.addresses["a"].String())
 	w.holdToPlan(plan, flags...)
 }
 

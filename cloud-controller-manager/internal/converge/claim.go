@@ -212,7 +212,7 @@ func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, loose bo
 func (p *pass) stamp(ctx context.Context, t title) error {
 	claim := t.claim
 	claim.LooseEnds = false // It comes and goes too often for an annotation.
-	claim.Retained = false // The Service itself says that.
+	claim.Retained = false  // The Service itself says that.
 	encoded, err := json.Marshal(claim)
 	if err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode"
 
 	"github.com/stretchr/testify/assert"
@@ -36,6 +38,23 @@ func TestAPipeGetsNeitherColourNorProgress(t *testing.T) {
 	printer.Line(Red.Text("error"))
 	require.NoError(t, printer.Flush())
 	assert.Equal(t, "error\n", out.String())
+}
+
+func TestProgressShowsOnlyOnceAScanIsLong(t *testing.T) {
+	for lasts, want := range map[time.Duration]string{
+		redrawEvery / 2:     clearLine,
+		redrawEvery * 3 / 2: clearLine + "Scanning: 1 of 2 (1s)" + clearLine,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var out strings.Builder
+			progress := &Progress{stop: make(chan struct{})}
+			progress.drawing.Go(func() { progress.draw(&out, "Scanning", 2) })
+			progress.Advance()
+			time.Sleep(lasts)
+			progress.Stop()
+			assert.Equal(t, want, out.String())
+		})
+	}
 }
 
 func TestNoTextReachesTheTerminalAsAControl(t *testing.T) {
