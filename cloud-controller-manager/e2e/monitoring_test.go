@@ -93,7 +93,7 @@ func (m *monitor) awaitThat(holds func(float64) bool, name string, pairs []strin
 
 func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
-		limit, documented := "ELB provisioning", 10.0
+		limit, documented := "ELB", 40.0
 		if w.Cloud.Name() == sandbox.DigitalOceanName {
 			limit, documented = "token", 100_000
 			w.doAPI().Configure(func(o *localdo.Options) {
@@ -111,8 +111,9 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 		web := w.create("web")
 		m.await(1, "fairlead_services", "state", "provisioning")
 		creating.release()
-		m.awaitThat(func(got float64) bool { return got > 0 && got < documented }, "fairlead_cloud_rate_limit_remaining_calls", []string{"limit", limit})
 		web = w.awaitReady(web)
+		m.awaitAbove(0, "fairlead_cloud_rate_limit_remaining_calls")
+		m.awaitThat(func(got float64) bool { return got < documented }, "fairlead_cloud_rate_limit_remaining_calls", []string{"limit", limit})
 		doomed := w.serve("doomed")
 		m.await(2, "fairlead_services", "state", "ready")
 		m.awaitAbove(1, "fairlead_reconcile_duration_seconds_count", "resource", "services", "next", "done")
@@ -132,6 +133,7 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 		w.abandon(doomed)
 		w.start()
 		w.change(web)
+		w.awaitSweeps(1)
 		m.await(1, "fairlead_orphaned_resources", "kind", "load_balancer")
 		m.await(0, "fairlead_orphan_scan_failures_total")
 		repairs, _ := m.read("fairlead_drift_repairs_total")

@@ -86,6 +86,8 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 		}
 		w.await("it has its name", func() error { return same("shop", w.loadBalancerOf(made["by-name"]).Name) })
 		w.change(made["retained"], retain)
+		w.change(made["lost"], retain)
+		w.change(made["lost"], unannotated(policyKey))
 		w.change(made["pinned"], annotated(v1.LastAppliedConfigAnnotation, `{"metadata":{"annotations":{"`+w.words.IDAnnotation+`":"`+w.idOf(made["pinned"])+`"}}}`))
 		spared := []string{"pinned Retained", "retained Retained"}
 		var disowned []*v1.Service
@@ -131,6 +133,11 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 		assert.NotContains(t, w.claimHolders(), "default/lost")
 		assert.Equal(t, spared, w.orphans(0, anyAge).states())
 		w.awaitTraffic(made["live"], 80, "node-1", "node-2")
+
+		// As in a cluster that was rebuilt under the same ID.
+		w.controller.Kill()
+		w.deleteClaims()
+		assert.Equal(t, map[string][]string{sandbox.AWSName: spared}[w.Cloud.Name()], w.orphans(0, anyAge).states())
 	})
 }
 

@@ -51,6 +51,10 @@ func TestPatchesAreMinimalAndGuarded(t *testing.T) {
 			w.change(service, withPort(443, v1.ProtocolTCP))
 			w.startDeleting(service)
 			w.awaitFinalizers(service, foreign)
+			// The tap records a call only after it has taken effect.
+			w.await("the removal is on record", func() error {
+				return same(true, len(w.metadataPatches(kube.Calls(), service, "$deleteFromPrimitiveList/finalizers")) > 0)
+			})
 
 			ids := w.metadataPatches(kube.Calls(), service, w.words.IDAnnotation)
 			require.Len(t, ids, 1)

@@ -48,6 +48,8 @@ type Resource struct {
 	Owner Owner `json:"-"`
 	// CreatedAt is zero if the cloud does not say.
 	CreatedAt time.Time `json:"-"`
+	// Retained is set if the cloud itself records that it is to outlive its Service.
+	Retained bool `json:"-"`
 	// UsedBy holds the IDs of the load balancers that depend on it.
 	UsedBy []string `json:"-"`
 }

@@ -120,7 +120,8 @@ func (c cluster) createdAt(orphan Orphan) time.Time {
 }
 
 func (f Finder) exemption(ctx context.Context, orphan Orphan, claims *ledger.Claims) (Exemption, error) {
-	if claim, ok := claims.By(orphan.Service.UID); ok && claim.Retained {
+	claim, _ := claims.By(orphan.Service.UID)
+	if claim.Retained || slices.ContainsFunc(orphan.Resources, func(resource Resource) bool { return resource.Retained }) {
 		return Retained, nil
 	}
 	for _, id := range orphan.loadBalancerIDs() {

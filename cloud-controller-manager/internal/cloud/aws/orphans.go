@@ -53,6 +53,7 @@ func (a *account) Resources(ctx context.Context, only orphans.Owner) ([]orphans.
 		for arn, t := range tagged {
 			resource, ours := candidates[arn], false
 			resource.Owner, ours = a.madeFor(t)
+			resource.Retained = t[tagRetained] != ""
 			if ours && (resource.Kind != orphans.LoadBalancer || t[tagOrigin] == string(ledger.Created)) {
 				resources = append(resources, resource)
 			}

@@ -81,7 +81,9 @@ func (p *planner) planTags() {
 	if m := p.tags.mark(); m.by == fairlead || m.by == noController || !p.created() || p.TakenFrom != "" {
 		owner := p.ownerTags()
 		if p.created() {
-			owner = p.creationTags()
+			if owner = p.creationTags(); p.Claim.Retained {
+				owner[tagRetained] = "true"
+			}
 		}
 		wanted = wanted.with(owner).with(tags{tagOrigin: string(p.Claim.Origin)})
 		unwanted = p.tags.ownersKeys()

@@ -28,6 +28,8 @@ const (
 	// tagOrigin is on load balancers, and tagRole on security groups.
 	tagOrigin = ownTagPrefix + "origin"
 	tagRole   = ownTagPrefix + "role"
+	// tagRetained keeps a load balancer from passing for an orphan once its cluster is gone.
+	tagRetained = ownTagPrefix + "retained"
 
 	roleFrontend = "frontend"
 	roleBackend  = "backend"
