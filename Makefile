@@ -35,7 +35,7 @@ image: $(call binaries,$(ARCH:%=linux/%)) ## Build an OCI image in dist/, withou
 dist: $(call binaries,$(PLATFORMS)) ## Build archives and checksums in dist/ (PLATFORMS=linux/amd64 VERSION=)
 	go run ./cloud-controller-manager/cmd/release dist $(release) $(PLATFORMS)
 
-# Without Go's own record of git, a checkout and its source archive give the same binary.
+# Go's own record of git would let an untracked file change the bytes.
 bin/%/fairlead: always
 	GOOS=$(*D) GOARCH=$(*F) go build -buildvcs=false -ldflags '-s -w $(stamp)' -o $@ ./cloud-controller-manager/cmd/fairlead
 

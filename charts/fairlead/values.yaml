@@ -44,6 +44,8 @@ apiServer:
   host: ""
   port: 6443
 
+# Replaces the mode's --controllers. Mode managed has no permission for the node controllers.
+controllers: []
 # The classes to serve. Empty means fairlead.dev/load-balancer.
 loadBalancerClasses: []
 # A label selector for the namespaces that may adopt load balancers. Empty means all.
@@ -51,7 +53,7 @@ adoptionNamespaceSelector: ""
 # A duration such as 90s. Empty means the cloud's default.
 driftInterval: ""
 
-# These come last, and so win.
+# These come last, and so win. But a flag that takes a list is added to.
 extraArgs: []
 env: []
 envFrom: []

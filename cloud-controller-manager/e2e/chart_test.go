@@ -142,6 +142,7 @@ func TestChartPassesValuesToThePod(t *testing.T) {
 	assert.Len(t, pod.Spec.Volumes, 2)
 	assert.Len(t, container.VolumeMounts, 2)
 
+	assert.Contains(t, chartPod(t, "--set=controllers={*,-firewall-rule-controller}").Spec.Containers[0].Args, "--controllers=*,-firewall-rule-controller")
 	assert.Empty(t, chartPod(t).Spec.Volumes, "instance metadata needs no file")
 	assert.NotEqual(t, chartPod(t, "--set=aws.cloudConfig=a").Annotations, chartPod(t, "--set=aws.cloudConfig=b").Annotations)
 }

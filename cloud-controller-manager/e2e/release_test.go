@@ -45,7 +45,6 @@ func TestEveryWayOfGettingTheBinaryWorksOutsideTheCheckout(t *testing.T) {
 
 	t.Run("source archive", func(t *testing.T) {
 		t.Parallel()
-		// Compiling it would take minutes, since vendored packages share no build cache.
 		dir := untar(t, source, "--strip-components=1")
 		offline := []string{"GOPROXY=off", "GOFLAGS=", "GOMODCACHE=" + t.TempDir(), "GOTOOLCHAIN=local"}
 		assert.Contains(t, runIn(t, dir, offline, "go", "list", "-deps", "./cloud-controller-manager/cmd/..."), "k8s.io/cloud-provider\n")

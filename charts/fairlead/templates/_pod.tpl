@@ -99,9 +99,12 @@ spec:
 
 {{- define "fairlead.args" -}}
 - --cloud-provider={{ .Values.cloud }}
-{{- if eq .Values.mode "managed" }}
+{{- if .Values.controllers }}
+- --controllers={{ join "," .Values.controllers }}
+{{- else if eq .Values.mode "managed" }}
 - --controllers=service-class-controller,firewall-rule-controller{{ if eq .Values.cloud "aws" }},target-group-binding-controller{{ end }}
-{{- else }}
+{{- end }}
+{{- if eq .Values.mode "control-plane" }}
 - --configure-cloud-routes=false
 {{- end }}
 - --leader-elect=true
