@@ -31,12 +31,19 @@ func TestManyNodesJoinUnderManyServices(t *testing.T) {
 
 		// Whichever load balancer comes first never answers.
 		var slow string
-		held := w.hold(w.Cloud.Tap(), func(call tap.Call) bool {
-			if w.words.Register(call) {
-				slow = cmp.Or(slow, call.Resource)
-			}
-			return w.words.Register(call) && call.Resource == slow
+		release := w.inject(tap.Fault{
+			Hang: true,
+			Match: func(call tap.Call) bool {
+				if w.words.Register(call) {
+					slow = cmp.Or(slow, call.Resource)
+				}
+				return w.words.Register(call) && call.Resource == slow
+			},
+			Abandoned: func() {
+				assert.NotEmpty(t, w.Cloud.Tap().Calls().Where(w.words.Register), "the others waited until the slow call was given up")
+			},
 		})
+		w.Cloud.Tap().Reset()
 		calls := w.callsDuring(func() {
 			var names []string
 			for i := range joining {
@@ -52,8 +59,7 @@ func TestManyNodesJoinUnderManyServices(t *testing.T) {
 			joins.Wait()
 
 			w.await("all others have their targets", func() error { return same(services-1, complete()) })
-			assert.EqualValues(t, 1, held.count.Load(), "the others waited until the slow call was given up")
-			held.release()
+			release()
 			w.await("all have their targets", func() error { return same(services, complete()) })
 			w.await("the nodes are initialized", func() error { return w.Initialized(w.ctx) })
 		})

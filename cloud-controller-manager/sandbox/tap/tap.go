@@ -42,6 +42,8 @@ type Fault struct {
 	Delay time.Duration
 	// Hang holds the call until the fault is lifted.
 	Hang bool
+	// Abandoned, if set, runs when a caller gives up waiting.
+	Abandoned func()
 	// Refuse answers with an error and changes nothing.
 	Refuse *Refusal
 	// LoseReply serves the call, then cuts the connection.
@@ -157,6 +159,9 @@ func (f *injected) hold(r *http.Request) bool {
 	case <-elapsed:
 	case <-f.lifted:
 	case <-r.Context().Done():
+		if f.Abandoned != nil {
+			f.Abandoned()
+		}
 		return false
 	}
 	return true
