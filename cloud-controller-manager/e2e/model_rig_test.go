@@ -22,6 +22,11 @@ import (
 
 var modelSeed = flag.Int("seed", 1, "seed of the model's steps and of the sweep's sample")
 
+// stockCacheRace is the stock service controller's own: it sets a cache entry's
+// Service outside the lock under which this reads it. Either value serves, since a
+// pass reads its Service afresh.
+const stockCacheRace = "k8s.io/cloud-provider/controllers/service.(*serviceCache).allServices()"
+
 // modelRig is a world that knows what its cloud should hold, and checks every
 // write against that. The sweep and the model both run on it.
 type modelRig struct {
@@ -55,8 +60,10 @@ func newModelRig(w *world, args ...string) *modelRig {
 	require.NoError(w.t, err)
 	m.lag = lag
 	w.t.Cleanup(func() {
-		_, report, raced := strings.Cut(w.log(), "WARNING: DATA RACE")
-		assert.False(w.t, raced, "the controller has a data race:%.8000s", report)
+		for _, report := range strings.Split(w.log(), "WARNING: DATA RACE")[1:] {
+			report, _, _ = strings.Cut(report, "==================")
+			assert.True(w.t, strings.Contains(report, stockCacheRace), "the controller has a data race:%s", report)
+		}
 	})
 	w.start(append(args, "--kubeconfig="+kubeconfig)...)
 	m.running.Store(w.controller)
@@ -147,7 +154,10 @@ func (m *modelRig) tend() {
 	}
 	select {
 	case <-m.running.Load().Done():
-		require.Equal(m.t, -1, m.running.Load().ExitCode(), "the controller exited by itself")
+		// A fault that meets the check of the cloud's set-up stops the start, for the kubelet to repeat.
+		log := strings.TrimSpace(m.log())
+		startFailed := len(m.lifts) > 0 && strings.HasPrefix(log[strings.LastIndex(log, "\n")+1:], "fairlead: ")
+		require.True(m.t, m.running.Load().ExitCode() == -1 || startFailed, "the controller exited by itself")
 		m.running.Store(m.launch(sandbox.Settings{}))
 	default:
 	}
