@@ -4,14 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/targets"
 )
-
-// firewallPatience is all that a slow firewall may add to a pass.
-const firewallPatience = 2 * time.Second
 
 // apply runs a plan. No failure keeps a later step from being tried.
 func (p *pass) apply(ctx context.Context, plan Plan) {
@@ -96,9 +92,7 @@ func (p *pass) syncFirewall(ctx context.Context, needs firewall.Needs) {
 		p.parts[firewallPart].AddReport(p.Firewall.Preview(needs))
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, firewallPatience)
-	defer cancel()
-	report := p.Firewall.Sync(ctx, p.service.UID, needs)
+	report := p.Firewall.SyncBriefly(ctx, p.service.UID, needs)
 	if p.parts[firewallPart].AddReport(report); report.Pending {
 		p.awaitedRules = &needs
 	}

@@ -9,11 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/targets"
 )
 
 // Cloud is what a pass needs from a cloud. Nothing behind it writes, except
@@ -114,68 +111,3 @@ type Signs struct {
 	// ForeignBackends is set if it serves live machines, none of them our nodes.
 	ForeignBackends bool
 }
-
-// Situation is what a plan depends on besides the spec and the cloud.
-type Situation struct {
-	Nodes     machines.View
-	Endpoints *endpoints.Watcher
-	Claim     ledger.Claim
-	// JustAdopted is set in the pass that records an adoption.
-	JustAdopted bool
-	// TakenFrom is the cluster that the load balancer is being taken over from.
-	TakenFrom string
-	// Frozen keeps all settings as they are, because the spec cannot be applied.
-	// Targets and firewall rules then follow from the load balancer itself.
-	Frozen bool
-	// TargetsOnly says that only nodes or pods have changed since a clean pass, so reads
-	// that concern settings alone may be skipped.
-	TargetsOnly bool
-}
-
-// Plan is the work of one pass, in the order of its fields. Each step runs
-// whatever became of those before it.
-type Plan struct {
-	Changes []Change
-	Pools   []targets.Pool
-	// Firewall gives the rules to ask for, knowing whether all Changes took effect.
-	Firewall func(ctx context.Context, applied bool) (firewall.Needs, error)
-	// Finish moves traffic to the new pools, and retires the old.
-	Finish []Change
-	// FinalFirewall, if set, gives the rules that are left once all of Finish took effect.
-	FinalFirewall func(ctx context.Context, applied bool) (firewall.Needs, error)
-
-	// LooseEnds is set if a crash could leave parts that only a search finds. Until
-	// a pass completes, the Claim then says so.
-	LooseEnds bool
-	// Problems are the parts of the spec that could not be planned.
-	Problems []error
-	Notices  []Notice
-}
-
-// RulesChain is the chain that a firewall step breaks unless it puts all rules in place.
-const RulesChain = "firewall rules"
-
-// Change is one write.
-type Change struct {
-	// Summary is in the imperative: "delete target group x".
-	Summary string
-	// Chain links dependent changes: after one fails, the rest are skipped. A pool
-	// left without targets breaks the chain that bears its name.
-	Chain string
-	// Firewall is set if a failure is the firewall's, not the load balancer's.
-	Firewall bool
-	Apply    func(ctx context.Context) error
-
-	Detail Detail
-	// Pretend, if set, stands in for Apply in a forecast, where later steps depend on its result.
-	Pretend func(ctx context.Context) error
-}
-
-// Notice is something the user should know that is not a failure.
-type Notice struct {
-	Reason  Reason `json:"reason"`
-	Message string `json:"message"`
-}
-
-// NoFirewallNeeds is the Plan.Firewall of a Service that needs no rules.
-func NoFirewallNeeds(context.Context, bool) (firewall.Needs, error) { return firewall.Needs{}, nil }

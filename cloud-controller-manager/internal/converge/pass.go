@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -10,32 +11,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
-)
-
-// Result is the outcome of a pass.
-type Result struct {
-	Status v1.LoadBalancerStatus
-	// Changes lists what was done or, on a dry run, would be.
-	Changes []string
-	// Err joins all failures.
-	Err error
-	// Unserved is set if the pass did not get as far as a load balancer.
-	Unserved bool
-	Next     Next
-}
-
-// Next says whether the Service needs another pass without any new event.
-type Next int
-
-// The follow-ups.
-const (
-	Done Next = iota
-	// Poll means that the cloud is still at work.
-	Poll
-	// Retry means that something failed which may work later.
-	Retry
-	// Unchanged means that there was no pass, so an earlier follow-up stands.
-	Unchanged
 )
 
 // pass is one run over one Service, under its lock.
@@ -128,4 +103,58 @@ func joined(errs []error) string {
 		texts[i] = strings.ReplaceAll(err.Error(), "\n", "; ")
 	}
 	return strings.Join(texts, "; ")
+}
+
+// run reports false if the Service was not for this pass to touch.
+func (p *pass) run(ctx context.Context) bool {
+	classless := p.service.Spec.LoadBalancerClass == nil
+	switch wants := p.Wants(p.service); {
+	case wants && p.trigger == Deleted:
+		if classless {
+			// An error keeps the finalizer on until the stock controller catches up.
+			p.fail(loadBalancerPart, errors.New("the Service wants its load balancer again"))
+		}
+		return false
+	case wants:
+		if err := p.guard(ctx); err != nil {
+			p.withoutLoadBalancer(ctx, err)
+		} else {
+			p.ensure(ctx)
+		}
+		p.report(ctx)
+	case p.Holds(p.service):
+		finalizers := p.ownFinalizers(p.service, p.conventions.Finalizers)
+		if p.trigger == Deleted && classless {
+			finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return f == stockFinalizer })
+		}
+		p.remove(ctx)
+		p.report(ctx)
+		if p.complete() {
+			p.fail(loadBalancerPart, p.removeFinalizers(ctx, finalizers))
+		}
+	default:
+		p.blocked = true
+		return false
+	}
+	return true
+}
+
+// guard puts the finalizer on. The stock controller does so too, but does not
+// notice when it is taken off.
+func (p *pass) guard(ctx context.Context) error {
+	if other := p.otherFinalizer(p.service); other != "" {
+		return Refuse(OwnershipConflict,
+			"the process that served the Service's previous class has yet to clean up; if it no longer runs, remove finalizer %s", other)
+	}
+	return p.addFinalizer(ctx, finalizerFor(p.service))
+}
+
+func (r *Reconciler) newPass(ctx context.Context, service *v1.Service, trigger Trigger, mem *memory) *pass {
+	p := &pass{Reconciler: r, trigger: trigger, memory: mem, service: service, nodes: r.Machines.View(ctx)}
+	p.result.Status = *service.Status.LoadBalancer.DeepCopy()
+	p.parse(nil)
+	if dormant := p.stillDormant(p.binding().Dormant); len(dormant) > 0 {
+		p.parse(dormant)
+	}
+	return p
 }

@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -169,57 +168,6 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	return mem.result
 }
 
-// unchanged is the result for a caller whose change an earlier pass has dealt
-// with. That pass's follow-up is already scheduled.
-func (r Result) unchanged() Result {
-	r.Changes, r.Next = nil, Unchanged
-	return r
-}
-
-// run reports false if the Service was not for this pass to touch.
-func (p *pass) run(ctx context.Context) bool {
-	classless := p.service.Spec.LoadBalancerClass == nil
-	switch wants := p.Wants(p.service); {
-	case wants && p.trigger == Deleted:
-		if classless {
-			// An error keeps the finalizer on until the stock controller catches up.
-			p.fail(loadBalancerPart, errors.New("the Service wants its load balancer again"))
-		}
-		return false
-	case wants:
-		if err := p.guard(ctx); err != nil {
-			p.withoutLoadBalancer(ctx, err)
-		} else {
-			p.ensure(ctx)
-		}
-		p.report(ctx)
-	case p.Holds(p.service):
-		finalizers := p.ownFinalizers(p.service, p.conventions.Finalizers)
-		if p.trigger == Deleted && classless {
-			finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return f == stockFinalizer })
-		}
-		p.remove(ctx)
-		p.report(ctx)
-		if p.complete() {
-			p.fail(loadBalancerPart, p.removeFinalizers(ctx, finalizers))
-		}
-	default:
-		p.blocked = true
-		return false
-	}
-	return true
-}
-
-// guard puts the finalizer on. The stock controller does so too, but does not
-// notice when it is taken off.
-func (p *pass) guard(ctx context.Context) error {
-	if other := p.otherFinalizer(p.service); other != "" {
-		return Refuse(OwnershipConflict,
-			"the process that served the Service's previous class has yet to clean up; if it no longer runs, remove finalizer %s", other)
-	}
-	return p.addFinalizer(ctx, finalizerFor(p.service))
-}
-
 // vanishedService finishes a deletion that was cut short. The stock controller
 // is not kept waiting for that, since a successor of the same name would be too.
 func (r *Reconciler) vanishedService(ctx context.Context, last *v1.Service, trigger Trigger, mem *memory) Result {
@@ -233,47 +181,4 @@ func (r *Reconciler) vanishedService(ctx context.Context, last *v1.Service, trig
 		r.Forget(last.UID)
 	}
 	return result
-}
-
-func (r *Reconciler) newPass(ctx context.Context, service *v1.Service, trigger Trigger, mem *memory) *pass {
-	p := &pass{Reconciler: r, trigger: trigger, memory: mem, service: service, nodes: r.Machines.View(ctx)}
-	p.result.Status = *service.Status.LoadBalancer.DeepCopy()
-	p.parse(nil)
-	if dormant := p.stillDormant(p.binding().Dormant); len(dormant) > 0 {
-		p.parse(dormant)
-	}
-	return p
-}
-
-// Drifted reports whether a pass would change anything, in the cloud or in the
-// Service's status. It writes nothing.
-func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
-	ctx, cancel := context.WithTimeout(ctx, PassTimeout)
-	defer cancel()
-	p := r.newPass(ctx, service, DriftFound, &memory{})
-	p.dry = true
-	p.ensure(ctx)
-	if slices.ContainsFunc(p.errs(), func(err error) bool { return calls.Is(err, calls.Throttled) || calls.Is(err, calls.Unavailable) }) {
-		// A cloud that cannot be read shows no drift, and needs no extra calls.
-		return false
-	}
-	_, statusDiffers := p.statusPatch()
-	return len(p.conclude().Changes) > 0 || statusDiffers
-}
-
-// Status reads the address of the Service's load balancer, if it holds one.
-func (r *Reconciler) Status(ctx context.Context, service *v1.Service) (_ *v1.LoadBalancerStatus, exists bool, _ error) {
-	p := r.newPass(ctx, service, FollowUp, &memory{})
-	p.dry = true
-	lb, err := p.find(ctx)
-	if lb != nil {
-		_, err = p.decide(ctx, lb)
-	}
-	if lb == nil || err != nil {
-		if ReasonOf(err, "") != "" {
-			err = nil
-		}
-		return nil, false, err
-	}
-	return &v1.LoadBalancerStatus{Ingress: lb.Facts().Ingress}, true, nil
 }

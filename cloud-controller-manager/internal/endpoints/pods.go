@@ -50,7 +50,7 @@ type podSpec struct {
 // specOf reads a pod once, so that pods without our gate cause no watch.
 func (w *Watcher) specOf(ctx context.Context, ref Pod) (podSpec, error) {
 	if spec, ok := w.specs.Get(ref.UID); ok {
-		return spec.(podSpec), nil
+		return spec, nil
 	}
 	pod, err := w.client.CoreV1().Pods(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -63,7 +63,7 @@ func (w *Watcher) specOf(ctx context.Context, ref Pod) (podSpec, error) {
 			spec.ports = append(spec.ports, container.Ports...)
 		}
 	}
-	w.specs.Set(ref.UID, spec, specKeptFor)
+	w.specs.Set(ref.UID, spec)
 	return spec, nil
 }
 

@@ -14,10 +14,11 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/expiring"
 )
 
 const (
@@ -58,10 +59,10 @@ type Watcher struct {
 	lifetime context.Context
 	client   kubernetes.Interface
 	slices   func() cache.SharedIndexInformer
-	// specs holds the podSpec of each pod that has been looked at, by UID.
-	specs *utilcache.Expiring
+	// specs holds each pod that has been looked at.
+	specs expiring.Map[types.UID, podSpec]
 	// asked holds the Services whose changes anyone cares about.
-	asked *utilcache.Expiring
+	asked expiring.Map[cache.ObjectName, struct{}]
 	gates gates
 
 	mu        sync.Mutex
@@ -71,7 +72,8 @@ type Watcher struct {
 
 // NewWatcher returns a watcher whose watches last until ctx ends.
 func NewWatcher(ctx context.Context, client kubernetes.Interface) *Watcher {
-	w := &Watcher{lifetime: ctx, client: client, specs: utilcache.NewExpiring(), asked: utilcache.NewExpiring(), pods: map[string]cache.SharedIndexInformer{}}
+	w := &Watcher{lifetime: ctx, client: client, pods: map[string]cache.SharedIndexInformer{},
+		specs: expiring.New[types.UID, podSpec](specKeptFor), asked: expiring.New[cache.ObjectName, struct{}](interestLasts)}
 	w.gates.reports = map[types.UID]map[Pod]bool{}
 	w.slices = sync.OnceValue(func() cache.SharedIndexInformer {
 		informer := discoveryinformers.NewEndpointSliceInformer(client, metav1.NamespaceAll, 0, cache.Indexers{
@@ -159,7 +161,7 @@ func (w *Watcher) changed(service cache.ObjectName) {
 // Resolve returns the endpoints that should be targets: those that are ready, and
 // those that wait only for our gate. A terminating pod is neither.
 func (w *Watcher) Resolve(ctx context.Context, source Source) ([]Endpoint, error) {
-	w.asked.Set(source.Service, nil, interestLasts)
+	w.asked.Set(source.Service, struct{}{})
 	informer := w.slices()
 	if err := synced(ctx, informer, "EndpointSlices"); err != nil {
 		return nil, err

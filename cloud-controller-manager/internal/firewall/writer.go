@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -72,6 +73,15 @@ func (w *Writer) Sync(ctx context.Context, user types.UID, needs Needs) Report {
 		w.dropEmptyGroups(user)
 	}
 	return report
+}
+
+// SyncBriefly is Sync for a user that has targets to look after. A slow firewall
+// holds it up only for a moment, and the report is then Pending.
+func (w *Writer) SyncBriefly(ctx context.Context, user types.UID, needs Needs) Report {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return w.Sync(ctx, user, needs)
 }
 
 // usedBefore returns the groups in which a user may have rules that it has not

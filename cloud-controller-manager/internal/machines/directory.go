@@ -13,6 +13,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/expiring"
 )
 
 const (
@@ -39,8 +40,8 @@ var (
 type Directory struct {
 	cloud  Cloud
 	nodes  corelisters.NodeLister
-	byID   *utilcache.Expiring // machine ID to *Machine, nil if gone
-	byName *utilcache.Expiring // node UID to machine ID, empty if unmatched
+	byID   expiring.Map[string, *Machine]  // nil if gone
+	byName expiring.Map[types.UID, string] // a node's machine ID, empty if unmatched
 	asked  *utilcache.LRUExpireCache
 	fetch  *calls.Batch[string, map[string]Machine]
 }
@@ -50,8 +51,8 @@ func NewDirectory(cloud Cloud, nodes corelisters.NodeLister) *Directory {
 	return &Directory{
 		cloud:  cloud,
 		nodes:  nodes,
-		byID:   utilcache.NewExpiring(),
-		byName: utilcache.NewExpiring(),
+		byID:   expiring.New[string, *Machine](freshFor),
+		byName: expiring.New[types.UID, string](nameHitFor),
 		asked:  utilcache.NewLRUExpireCache(sweepAfter),
 		fetch:  calls.NewBatch(cloud.Machines),
 	}
@@ -63,8 +64,8 @@ func (d *Directory) Machine(ctx context.Context, node *v1.Node) (Machine, error)
 	if err != nil {
 		return Machine{}, err
 	}
-	if cached, ok := d.byID.Get(id); ok {
-		if machine := cached.(*Machine); machine != nil {
+	if machine, ok := d.byID.Get(id); ok {
+		if machine != nil {
 			return *machine, nil
 		}
 		return Machine{}, ErrGone
@@ -80,7 +81,7 @@ func (d *Directory) Machine(ctx context.Context, node *v1.Node) (Machine, error)
 		if m, ok := found[id]; ok {
 			machine = &m
 		}
-		d.byID.Set(id, machine, freshFor)
+		d.byID.Set(id, machine)
 	}
 	machine, ok := found[id]
 	if !ok {
@@ -125,18 +126,18 @@ func (d *Directory) machineID(ctx context.Context, node *v1.Node) (string, error
 
 func (d *Directory) matchName(ctx context.Context, uid types.UID, name string) (string, error) {
 	if id, ok := d.byName.Get(uid); ok {
-		return id.(string), nil
+		return id, nil
 	}
 	matches, err := d.cloud.MachinesNamed(ctx, name)
 	if err != nil {
 		return "", fmt.Errorf("find its machine by name: %w", err)
 	}
 	if len(matches) != 1 {
-		d.byName.Set(uid, "", nameMissFor)
+		d.byName.SetFor(uid, "", nameMissFor)
 		return "", nil
 	}
-	d.byName.Set(uid, matches[0].ID, nameHitFor)
-	d.byID.Set(matches[0].ID, &matches[0], freshFor)
+	d.byName.Set(uid, matches[0].ID)
+	d.byID.Set(matches[0].ID, &matches[0])
 	return matches[0].ID, nil
 }
 

@@ -46,7 +46,7 @@ func (p *planner) planAccess(ctx context.Context, routes []*route) {
 func (p *planner) needs(ctx context.Context, groups *attachment, routes []*route, certain bool) (firewall.Needs, error) {
 	needs := firewall.Needs{Inherits: p.inherits(groups.frontend)}
 	if groups.frontend != "" {
-		p.memory.frontends.set(groups.frontend, p.service.UID)
+		p.memory.frontends.Set(groups.frontend, p.service.UID)
 		if !p.Frozen {
 			needs.Add(groups.frontend, p.frontendRules()...)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/expiring"
 )
 
 const (
@@ -39,14 +40,14 @@ type account struct {
 	// addressReader gives the security groups of the interface that holds an address.
 	addressReader *reader[[]string]
 
-	allLoadBalancers *calls.Shared[listing[elbtypes.LoadBalancer]]
-	allTargetGroups  *calls.Shared[listing[elbtypes.TargetGroup]]
+	allLoadBalancers *calls.Shared[calls.Listing[elbtypes.LoadBalancer]]
+	allTargetGroups  *calls.Shared[calls.Listing[elbtypes.TargetGroup]]
 	allGroups        *calls.Shared[[]securityGroup]
 	subnets          *recalled[[]subnet]
 	zones            *recalled[map[string]ec2types.AvailabilityZone]
 
 	memory    *memory
-	podGroups remembered[podKey, []string]
+	podGroups expiring.Map[podKey, []string]
 	bindings  bindingMemory
 	// backendUse is held for reading while a load balancer is given the backend
 	// group, and for writing while that group is deleted.
@@ -68,7 +69,7 @@ func newAccount(cfg config, base sdk.Config) *account {
 	a.instanceReader = newReader("instance", ec2Batch, a.describeInstances)
 	a.groupReader = newReader("security group", ec2Batch, a.describeGroups)
 	a.addressReader = newReader("address", ec2Batch-1, a.describeAddresses) // The VPC takes one filter value.
-	a.podGroups = newRemembered[podKey, []string]()
+	a.podGroups = expiring.New[podKey, []string](podGroupsKeptFor)
 	a.backendRemoval = calls.NewBatch(func(ctx context.Context, ids []string) (none struct{}, err error) {
 		for _, id := range ids {
 			err = errors.Join(err, a.deleteBackendIfUnused(ctx, id))

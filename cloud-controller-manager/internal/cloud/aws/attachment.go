@@ -171,9 +171,9 @@ func (p *planner) claimFrontend(group securityGroup) {
 // to it for a while, and later passes no longer see it on the load balancer.
 func (p *planner) retireFrontend(group securityGroup) {
 	if group.id != "" {
-		p.memory.retiring.set(p.service.UID, group)
+		p.memory.retiring.Set(p.service.UID, group)
 	}
-	if group, ok := p.memory.retiring.get(p.service.UID); ok {
+	if group, ok := p.memory.retiring.Get(p.service.UID); ok {
 		p.plan.LooseEnds = true
 		p.finish(p.deleteFrontend(group, groupsChain))
 	}

@@ -90,11 +90,11 @@ func (r *roleAccess) targetGroup(ctx context.Context, spec v1alpha1.TargetGroupB
 		return r.groups.get(ctx, spec.TargetGroupARN)
 	}
 	all, err := r.client.findTargetGroups(ctx, elb.DescribeTargetGroupsInput{Names: []string{spec.TargetGroupName}})
-	if err == nil && len(all.items) == 0 || hasCode(err, "ValidationError") {
+	if err == nil && len(all.Items) == 0 || hasCode(err, "ValidationError") {
 		err = &calls.Error{Op: "DescribeTargetGroups", Kind: calls.NotFound, Message: "no target group has that name"}
 	}
 	if err != nil {
 		return elbtypes.TargetGroup{}, err
 	}
-	return all.items[0], nil
+	return all.Items[0], nil
 }

@@ -2,18 +2,12 @@ package aws
 
 import (
 	"context"
-	"errors"
 	"reflect"
-	"regexp"
-	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
-	"github.com/aws/smithy-go"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 )
@@ -87,89 +81,4 @@ func (c *client) headroom() map[string]int {
 		remaining[name] = bucket.Remaining()
 	}
 	return remaining
-}
-
-// encodedDetail differs in every denial, and is of no use without another call.
-var encodedDetail = regexp.MustCompile(`\s*Encoded authorization failure message:.*`)
-
-func classify(action string, err error) error {
-	refusal, ok := errors.AsType[smithy.APIError](err)
-	if !ok {
-		if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
-			err = operation.Err
-		}
-		if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
-			err = response.Err
-		}
-		return calls.NoReply(action, err)
-	}
-	code := refusal.ErrorCode()
-	failure := &calls.Error{Op: action, Kind: kindOf(code), Code: code, Message: code + ": " + encodedDetail.ReplaceAllString(refusal.ErrorMessage(), "")}
-	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && failure.Kind == calls.Rejected && response.HTTPStatusCode() >= 500 {
-		failure.Kind = calls.Unavailable
-	}
-	return failure
-}
-
-func kindOf(code string) calls.Kind {
-	is := func(parts ...string) bool {
-		for _, part := range parts {
-			if strings.Contains(code, part) {
-				return true
-			}
-		}
-		return false
-	}
-	switch {
-	case is("Throttl", "RequestLimitExceeded"):
-		return calls.Throttled
-	case is("AccessDenied", "Unauthorized", "AuthFailure", "Token", "Signature", "OptInRequired", "Forbidden"):
-		return calls.Denied
-	case code != "NotFound" && strings.HasSuffix(code, "NotFound"):
-		// The bare code is the SDK's word for a 404 page, which is not AWS's answer.
-		return calls.NotFound
-	case is("Duplicate"):
-		return calls.Duplicate
-	case is("InUse", "DependencyViolation"):
-		return calls.InUse
-	case is("TooMany", "LimitExceeded"):
-		return calls.Quota
-	case is("PriorRequestNotComplete"):
-		return calls.Busy
-	case is("Unknown", "NotFound", "Unavailable", "Internal"):
-		return calls.Unavailable
-	default:
-		return calls.Rejected
-	}
-}
-
-func hasCode(err error, codes ...string) bool {
-	failure, ok := errors.AsType[*calls.Error](err)
-	return ok && slices.Contains(codes, failure.Code)
-}
-
-// visibilityTime is how long AWS may deny knowing a resource that it has just made.
-const visibilityTime = 10 * time.Second
-
-func notYetVisible(id string) error {
-	return &calls.Error{Op: "read " + id, Kind: calls.Busy, Message: "it is too new to be visible"}
-}
-
-// onceVisible repeats a call while AWS says that a resource which it has only
-// just made, one of ids, does not exist.
-func (a *account) onceVisible(ctx context.Context, try func() error, ids ...string) error {
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		err := try()
-		// A reader's own "not found" has no code. Other codes are about the user's input.
-		unknown := calls.Is(err, calls.NotFound) && hasCode(err, "") ||
-			hasCode(err, "LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "InvalidGroup.NotFound", "InvalidSecurityGroup")
-		if !unknown || !slices.ContainsFunc(ids, a.memory.isNew) {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return err
-		}
-	}
 }

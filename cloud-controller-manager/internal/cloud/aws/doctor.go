@@ -115,7 +115,7 @@ func (a *account) examineQuotas(ctx context.Context, waiting int) []doctor.Findi
 	if err != nil {
 		return []doctor.Finding{doctor.Quotas.Unreadable("the account's limits", err)}
 	}
-	byName := byID(limits.items, func(limit elbtypes.Limit) string { return sdk.ToString(limit.Name) })
+	byName := byID(limits.Items, func(limit elbtypes.Limit) string { return sdk.ToString(limit.Name) })
 	judge := func(name, what string, used int, readErr error) doctor.Finding {
 		limit, err := strconv.Atoi(sdk.ToString(byName[name].Max))
 		switch {
@@ -131,8 +131,8 @@ func (a *account) examineQuotas(ctx context.Context, waiting int) []doctor.Findi
 	groups, groupsErr := a.allTargetGroups.Do(ctx)
 	isNetwork := func(lb elbtypes.LoadBalancer) bool { return lb.Type == elbtypes.LoadBalancerTypeEnumNetwork }
 	return []doctor.Finding{
-		judge("network-load-balancers", "Network Load Balancers", count(loadBalancers.items, isNetwork), loadBalancersErr),
-		judge("target-groups", "target groups", len(groups.items), groupsErr),
+		judge("network-load-balancers", "Network Load Balancers", count(loadBalancers.Items, isNetwork), loadBalancersErr),
+		judge("target-groups", "target groups", len(groups.Items), groupsErr),
 		doctor.Quotas.Skip("The limits on security groups and their rules are not read").Fix("See Service Quotas in the console: each load balancer takes one group"),
 	}
 }

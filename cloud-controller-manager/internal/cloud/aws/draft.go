@@ -71,7 +71,7 @@ func (a *account) draftGroup(ctx context.Context, name, _ string, t tags) (strin
 		return all[i].id, nil
 	}
 	id := firewall.ToBeMade(name)
-	a.memory.groups.set(id, securityGroup{id: id, name: name, tags: t})
+	a.memory.groups.Set(id, securityGroup{id: id, name: name, tags: t})
 	return id, nil
 }
 

@@ -130,7 +130,7 @@ func (p *planner) planCertificates(ctx context.Context, listener *elbtypes.Liste
 		if p.failed(err) {
 			return
 		}
-		for _, certificate := range all.items {
+		for _, certificate := range all.Items {
 			if !sdk.ToBool(certificate.IsDefault) {
 				actual = append(actual, sdk.ToString(certificate.CertificateArn))
 			}

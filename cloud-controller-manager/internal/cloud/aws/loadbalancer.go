@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 )
 
 // loadBalancer implements converge.LoadBalancer.
@@ -87,46 +84,6 @@ func (l *loadBalancer) ignoredKeys() []string {
 	}
 	slices.Sort(keys)
 	return keys
-}
-
-func (l *loadBalancer) OriginFor(service *v1.Service) ledger.Origin {
-	m := l.tags.mark()
-	switch {
-	case m.by == fairlead && l.tags[tagUID] == string(service.UID) && l.tags[tagOrigin] != string(ledger.Created):
-		return ledger.Adopted
-	case m.by == fairlead && l.tags[tagUID] == string(service.UID):
-		return ledger.Created
-	case m.by == fairlead:
-		return ""
-	case l.name() == converge.DefaultName(service), l.hasLBCNameOf(service):
-		return ledger.Created
-	case m.by == lbc && m.service == serviceName(service) && l.isOurCluster(m) && !sdk.ToTime(l.state.CreatedTime).Before(service.CreationTimestamp.Time):
-		// A custom name holds no UID. Its age shows that it is not an earlier Service's.
-		return ledger.Created
-	default:
-		return ""
-	}
-}
-
-func (l *loadBalancer) hasLBCNameOf(service *v1.Service) bool {
-	return l.name() == namePrefix(service)+digest(l.tags[lbcClusterTag], string(service.UID), string(l.state.Scheme))
-}
-
-func (l *loadBalancer) Signs(ctx context.Context, _ machines.View) (converge.Signs, error) {
-	var signs converge.Signs
-	m := l.tags.mark()
-	// LBC's name for the cluster may be one that we were not told.
-	if len(m.clusters) > 0 && !l.isOurCluster(m) && (m.by != lbc || !l.hasLBCNameOf(l.service)) {
-		signs.Cluster = m.clusters[0]
-	}
-	if l.searched && !l.holds(l.tags) && l.OriginFor(l.service) == "" {
-		listeners, err := l.listListeners(ctx, l.arn)
-		if err != nil {
-			return signs, err
-		}
-		signs.ForeignBackends = len(listeners) > 0
-	}
-	return signs, nil
 }
 
 func (l *loadBalancer) Mismatch() error {

@@ -11,6 +11,7 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
@@ -22,7 +23,7 @@ func (a *account) Inventory(string) orphans.Cloud { return a }
 // Resources goes by Fairlead's own tags alone. Other controllers set the common ones too.
 func (a *account) Resources(ctx context.Context, only orphans.Owner) ([]orphans.Resource, error) {
 	// A load balancer that a page skipped would make its groups look unused.
-	loadBalancers, err := search(ctx, a.allLoadBalancers,
+	loadBalancers, err := calls.SearchAll(ctx, a.allLoadBalancers.Do,
 		func(lb elbtypes.LoadBalancer) bool { return sdk.ToString(lb.VpcId) == a.vpc },
 		func(lb elbtypes.LoadBalancer) string { return *lb.LoadBalancerArn })
 	if err != nil {
@@ -70,7 +71,7 @@ func (a *account) targetGroupCandidates(ctx context.Context, only orphans.Owner,
 	}
 	all, err := a.allTargetGroups.Do(ctx)
 	candidates := map[string]orphans.Resource{}
-	for _, group := range all.items {
+	for _, group := range all.Items {
 		name := sdk.ToString(group.TargetGroupName)
 		if sdk.ToString(group.VpcId) == a.vpc && generatedName.MatchString(name) && strings.HasPrefix(name, prefix) {
 			// A group goes on naming its load balancer for a moment after that is deleted.
@@ -119,7 +120,7 @@ func (a *account) ServesOthers(ctx context.Context, id string, recorded bool, no
 	if err != nil {
 		return false, err
 	}
-	for _, group := range groups.items {
+	for _, group := range groups.Items {
 		registered, err := (&registry{account: a, via: a.client, group: &targetGroup{TargetGroup: group}}).Registered(ctx)
 		if err != nil {
 			return false, err

@@ -46,7 +46,7 @@ func (a *account) ensureBackend(ctx context.Context, ensure groupMaker) (string,
 // ensureGroup creates first and asks only on a duplicate, which also finds a
 // group whose creation went unanswered.
 func (a *account) ensureGroup(ctx context.Context, name, description string, t tags) (string, error) {
-	if id, ok := a.memory.groupIDs.get(name); ok {
+	if id, ok := a.memory.groupIDs.Get(name); ok {
 		return id, nil
 	}
 	out, err := call(ctx, a.client, a.ec2.CreateSecurityGroup, &ec2.CreateSecurityGroupInput{
@@ -58,7 +58,7 @@ func (a *account) ensureGroup(ctx context.Context, name, description string, t t
 	case err == nil:
 		id = *out.GroupId
 		a.memory.noteCreated(id)
-		a.memory.groups.set(id, securityGroup{id: id, name: name, tags: t})
+		a.memory.groups.Set(id, securityGroup{id: id, name: name, tags: t})
 	case calls.Is(err, calls.Duplicate):
 		groups, err := a.findGroups(ctx, filter("vpc-id", a.vpc), filter("group-name", name))
 		if err != nil {
@@ -71,7 +71,7 @@ func (a *account) ensureGroup(ctx context.Context, name, description string, t t
 	default:
 		return "", fmt.Errorf("create security group %s: %w", name, err)
 	}
-	a.memory.groupIDs.set(name, id)
+	a.memory.groupIDs.Set(name, id)
 	return id, nil
 }
 

@@ -27,7 +27,7 @@ type planner struct {
 
 func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) converge.Plan {
 	p := &planner{loadBalancer: l, Situation: situation}
-	routes, remembered := l.memory.routes.get(l.service.UID)
+	routes, remembered := l.memory.routes.Get(l.service.UID)
 	if !situation.TargetsOnly || !remembered {
 		p.failed(p.findLooseEnds(ctx))
 		if !situation.Frozen {

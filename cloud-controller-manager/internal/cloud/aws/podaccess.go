@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -31,7 +30,7 @@ func (c *client) findInterfaces(ctx context.Context, filters ...ec2types.Filter)
 		}
 		return out.NetworkInterfaces, out.NextToken, nil
 	})
-	return all.items, err
+	return all.Items, err
 }
 
 // describeAddresses returns the security groups of the interface that holds each address.
@@ -62,7 +61,7 @@ func (a *account) describeAddresses(ctx context.Context, addresses []string) (ma
 	// Nodes keep addresses in reserve, so the next pod's is usually among these.
 	for text, groups := range found {
 		if address, err := netip.ParseAddr(text); err == nil {
-			a.podGroups.setFor(podKey{address: address}, groups, driftInterval)
+			a.podGroups.SetFor(podKey{address: address}, groups, driftInterval)
 		}
 	}
 	return found, nil
@@ -76,9 +75,9 @@ func (a *account) groupsOfPods(ctx context.Context, pods []endpoints.Endpoint, n
 	unread := sets.New[string]()
 	for _, pod := range pods {
 		key := podKey{pod.Pod, pod.Address}
-		_, known := a.podGroups.get(key)
-		if groups, reserved := a.podGroups.get(podKey{address: pod.Address}); reserved && !known {
-			a.podGroups.setFor(key, groups, podGroupsKeptFor)
+		_, known := a.podGroups.Get(key)
+		if groups, reserved := a.podGroups.Get(podKey{address: pod.Address}); reserved && !known {
+			a.podGroups.Set(key, groups)
 			known = true
 		}
 		if !known || calls.Surveying(ctx) {
@@ -91,9 +90,9 @@ func (a *account) groupsOfPods(ctx context.Context, pods []endpoints.Endpoint, n
 	for _, pod := range pods {
 		key := podKey{pod.Pod, pod.Address}
 		if readErr == nil && unread.Has(pod.Address.String()) {
-			a.podGroups.setFor(key, found[pod.Address.String()], podGroupsKeptFor)
+			a.podGroups.Set(key, found[pod.Address.String()])
 		}
-		if ids, _ := a.podGroups.get(key); len(ids) > 0 {
+		if ids, _ := a.podGroups.Get(key); len(ids) > 0 {
 			candidates["pod "+pod.Address.String()] = ids
 		} else if readErr == nil {
 			onNode[pod.NodeName] = true
@@ -107,10 +106,6 @@ func (a *account) groupsOfPods(ctx context.Context, pods []endpoints.Endpoint, n
 
 // podGroupsKeptFor is short because pods come and go by the thousand.
 const podGroupsKeptFor = 3 * driftInterval
-
-func (r remembered[K, V]) setFor(key K, value V, lifetime time.Duration) {
-	r.entries.Set(key, value, lifetime)
-}
 
 func idsOf(groups []securityGroup) []string {
 	ids := make([]string, len(groups))

@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 )
@@ -83,55 +81,6 @@ func (r *reader[V]) get(ctx context.Context, id string) (V, error) {
 	value, ok := found[id]
 	if err == nil && !ok {
 		err = &calls.Error{Op: "read " + r.noun, Kind: calls.NotFound, Message: id + " does not exist"}
-	}
-	return value, err
-}
-
-// listing is all pages of a list. One of several pages may have skipped entries.
-type listing[T any] struct {
-	items []T
-	pages int
-}
-
-// listAll calls page with each token in turn.
-func listAll[T any](page func(token *string) (items []T, next *string, err error)) (listing[T], error) {
-	var all listing[T]
-	for token := (*string)(nil); all.pages == 0 || token != nil && *token != ""; all.pages++ {
-		items, next, err := page(token)
-		if err != nil {
-			return listing[T]{}, err
-		}
-		all.items, token = append(all.items, items...), next
-	}
-	return all, nil
-}
-
-// recalled is a shared read of something that rarely changes.
-type recalled[V any] struct {
-	read     *calls.Shared[V]
-	freshFor time.Duration
-
-	mu    sync.Mutex
-	value V
-	until time.Time
-}
-
-func newRecalled[V any](freshFor time.Duration, read func(context.Context) (V, error)) *recalled[V] {
-	return &recalled[V]{read: calls.NewShared(read), freshFor: freshFor}
-}
-
-func (r *recalled[V]) get(ctx context.Context) (V, error) {
-	r.mu.Lock()
-	value, fresh := r.value, time.Now().Before(r.until)
-	r.mu.Unlock()
-	if fresh {
-		return value, nil
-	}
-	value, err := r.read.Do(ctx)
-	if err == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.value, r.until = value, time.Now().Add(r.freshFor)
 	}
 	return value, err
 }

@@ -32,7 +32,7 @@ type teardown struct {
 
 func (r *request) newTeardown(ctx context.Context, lbName, chain string) *teardown {
 	t := &teardown{request: r, lbName: lbName, chain: chain}
-	r.memory.routes.forget(r.service.UID)
+	r.memory.routes.Delete(r.service.UID)
 	t.failed(r.findStrays(ctx))
 	t.groups, t.groupsErr = r.readAllGroups(ctx)
 	return t
@@ -118,7 +118,7 @@ func (l *loadBalancer) delete(ctx context.Context) error {
 				"or annotate the Service with fairlead.dev/deletion-policy: Retain to keep it (%w)", err)
 	}
 	if err = calls.Ignore(err, calls.NotFound); err == nil {
-		l.memory.created.forget(l.arn)
+		l.memory.created.Delete(l.arn)
 	}
 	return err
 }

@@ -42,13 +42,6 @@ type portSpec struct {
 	alone *portSpec
 }
 
-type healthCheck struct {
-	protocol          elbtypes.ProtocolEnum
-	port, path, codes string
-	// A timeout of zero is left to AWS.
-	interval, timeout, healthy, unhealthy int32
-}
-
 func parseTLS(r *annotations.Reader, defaults controller) tlsSpec {
 	t := tlsSpec{certificates: keyCertificates.Get(r), policy: keySSLPolicy.Get(r), alpn: keyALPN.Get(r)}
 	if defaults == lbc {
@@ -172,65 +165,4 @@ func parsePerPortKeys(r *annotations.Reader, ports []portSpec) {
 			p.handsOff = true
 		}
 	}
-}
-
-func parseHealthCheck(service *v1.Service, r *annotations.Reader, s spec, sharedProbe *probe) healthCheck {
-	check := healthCheck{protocol: tcp, port: trafficPort, path: "/", interval: 10, timeout: 10, healthy: 3, unhealthy: 3}
-	local := s.targets.kind == instanceTarget && service.Spec.HealthCheckNodePort != 0
-	if local {
-		check = healthCheck{protocol: elbtypes.ProtocolEnumHttp, port: fmt.Sprint(service.Spec.HealthCheckNodePort), path: "/healthz",
-			interval: 10, timeout: 6, healthy: 2, unhealthy: 2}
-	}
-	if s.defaults == cpa {
-		if check.timeout = 0; !local {
-			check.interval = 30
-		}
-	}
-
-	if sharedProbe != nil && !local && s.targets.kind == instanceTarget {
-		check.protocol, check.port, check.path = elbtypes.ProtocolEnumHttp, fmt.Sprint(sharedProbe.port), sharedProbe.path
-		for _, key := range []annotations.Named{keyCheckProtocol, keyCheckPort, keyCheckPath} {
-			r.NoEffect(key, "the cloud config chooses the shared health probe")
-		}
-	} else {
-		check.protocol = cmp.Or(keyCheckProtocol.Get(r), check.protocol)
-		check.port = cmp.Or(parseCheckPort(service, r, s.targets.kind), check.port)
-		if check.protocol != tcp {
-			check.path = cmp.Or(keyCheckPath.Get(r), check.path)
-		}
-	}
-	if check.protocol != tcp {
-		check.codes = strings.TrimSuffix(strings.Join(strings.Fields(keyCheckCodes.Get(r)), ""), ",")
-	} else {
-		check.path = ""
-		r.NoEffect(keyCheckPath, "the check's protocol is TCP")
-		r.NoEffect(keyCheckCodes, "the check's protocol is TCP")
-	}
-
-	check.interval = cmp.Or(int32(keyCheckInterval.Get(r)), check.interval)
-	check.timeout = cmp.Or(int32(keyCheckTimeout.Get(r)), min(check.timeout, check.interval))
-	check.healthy = cmp.Or(int32(keyHealthy.Get(r)), check.healthy)
-	check.unhealthy = cmp.Or(int32(keyUnhealthy.Get(r)), check.unhealthy)
-	return check
-}
-
-func parseCheckPort(service *v1.Service, r *annotations.Reader, kind elbtypes.TargetTypeEnum) string {
-	text := keyCheckPort.Get(r)
-	if number, err := annotations.Port.Parse(text); err == nil {
-		return fmt.Sprint(number)
-	}
-	if text == "" || text == trafficPort {
-		return text
-	}
-	for _, port := range service.Spec.Ports {
-		switch {
-		case port.Name != text:
-		case kind == instanceTarget:
-			return fmt.Sprint(port.NodePort)
-		case port.TargetPort.IntValue() != 0:
-			return fmt.Sprint(port.TargetPort.IntValue())
-		}
-	}
-	r.Invalid(keyCheckPort, "want a port number, traffic-port, or the name of a Service port that leads to a numbered port")
-	return ""
 }

@@ -7,6 +7,8 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 )
 
 // A stray is a part of a Service's that is not on its load balancer: a target group
@@ -16,7 +18,7 @@ import (
 // readWithStrays reads the listed target groups and the Service's strays. unseen
 // are strays that may exist although AWS does not show them.
 func (r *request) readWithStrays(ctx context.Context, arns []string) (groups map[string]*targetGroup, unseen []string, _ error) {
-	strays, _ := r.memory.strays.get(r.service.UID)
+	strays, _ := r.memory.strays.Get(r.service.UID)
 	groups, err := r.readTargetGroups(ctx, slices.Concat(arns, strays))
 	if err != nil {
 		return nil, nil, err
@@ -36,7 +38,7 @@ func (r *request) readWithStrays(ctx context.Context, arns []string) (groups map
 // findStrays notes the target groups that could be the Service's without serving a load balancer.
 func (r *request) findStrays(ctx context.Context) error {
 	prefix := namePrefix(r.service)
-	candidates, err := search(ctx, r.allTargetGroups,
+	candidates, err := calls.SearchAll(ctx, r.allTargetGroups.Do,
 		func(g elbtypes.TargetGroup) bool {
 			return strings.HasPrefix(sdk.ToString(g.TargetGroupName), prefix) && len(g.LoadBalancerArns) == 0
 		},
@@ -50,7 +52,7 @@ func (r *request) findStrays(ctx context.Context) error {
 // findLooseEnds searches once for the strays of a change that was cut short.
 func (p *planner) findLooseEnds(ctx context.Context) error {
 	uid := p.service.UID
-	if _, known := p.memory.accountedFor.get(uid); p.Claim.LooseEnds && !known {
+	if _, known := p.memory.accountedFor.Get(uid); p.Claim.LooseEnds && !known {
 		if err := p.findStrays(ctx); err != nil {
 			return err
 		}
@@ -58,7 +60,7 @@ func (p *planner) findLooseEnds(ctx context.Context) error {
 			return err
 		}
 	}
-	p.memory.accountedFor.set(uid, struct{}{})
+	p.memory.accountedFor.Set(uid, struct{}{})
 	return nil
 }
 
@@ -68,7 +70,7 @@ func (p *planner) findRetiringFrontend(ctx context.Context) error {
 	}
 	groups, err := p.allGroups.Do(ctx)
 	if i := slices.IndexFunc(groups, p.isFrontendOf); i >= 0 && !slices.Contains(p.state.SecurityGroups, groups[i].id) {
-		p.memory.retiring.set(p.service.UID, groups[i])
+		p.memory.retiring.Set(p.service.UID, groups[i])
 	}
 	return err
 }

@@ -2,48 +2,16 @@ package aws
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
-)
-
-// Fairlead's own tags. They are stored: never rename one.
-const (
-	ownTagPrefix = "fairlead.dev/"
-	tagCluster   = ownTagPrefix + "cluster"
-	tagService   = ownTagPrefix + "service"
-	tagUID       = ownTagPrefix + "service-uid"
-	// tagOrigin is on load balancers, and tagRole on security groups.
-	tagOrigin = ownTagPrefix + "origin"
-	tagRole   = ownTagPrefix + "role"
-	// tagRetained keeps a load balancer from passing for an orphan once its cluster is gone.
-	tagRetained = ownTagPrefix + "retained"
-
-	roleFrontend = "frontend"
-	roleBackend  = "backend"
-)
-
-// The tags of cloud-provider-aws (CPA) and the AWS Load Balancer Controller (LBC).
-const (
-	clusterTagPrefix = "kubernetes.io/cluster/"
-	legacyClusterTag = "KubernetesCluster"
-	cpaServiceTag    = "kubernetes.io/service-name"
-	lbcClusterTag    = "elbv2.k8s.aws/cluster"
-	lbcServiceTag    = "service.k8s.aws/stack"
-	lbcResourceTag   = "service.k8s.aws/resource"
-	lbcSharedTag     = "elbv2.k8s.aws/resource"
 )
 
 // tags are a resource's tags.
@@ -101,91 +69,6 @@ func lacking[M ~map[string]string](actual, wanted M) M {
 	return missing
 }
 
-// clusters lists the clusters that Kubernetes' common tags name.
-func (t tags) clusters() []string {
-	var ids []string
-	for _, key := range t.keys() {
-		if id, ok := strings.CutPrefix(key, clusterTagPrefix); ok {
-			ids = append(ids, id)
-		}
-	}
-	if id := t[legacyClusterTag]; id != "" && !slices.Contains(ids, id) {
-		ids = append(ids, id)
-	}
-	return ids
-}
-
-// controller is one of the programs that make load balancers for Services.
-type controller int
-
-const (
-	noController controller = iota
-	fairlead
-	cpa
-	lbc
-)
-
-// mark is what a resource's tags say about its owner.
-type mark struct {
-	by controller
-	// clusters has several entries only where a user's tags name further ones.
-	clusters []string
-	service  string
-}
-
-func (t tags) mark() mark {
-	switch {
-	case t[tagUID] != "":
-		return mark{fairlead, []string{t[tagCluster]}, t[tagService]}
-	case t[lbcServiceTag] != "":
-		return mark{lbc, []string{t[lbcClusterTag]}, t[lbcServiceTag]}
-	case t[cpaServiceTag] != "":
-		return mark{cpa, t.clusters(), t[cpaServiceTag]}
-	default:
-		return mark{}
-	}
-}
-
-// isOurCluster also accepts --cluster-name, which is what LBC goes by.
-func (c *config) isOurCluster(m mark) bool {
-	const defaultClusterName = "kubernetes"
-	return slices.Contains(m.clusters, c.clusterID) ||
-		m.by == lbc && c.clusterName != defaultClusterName && slices.Contains(m.clusters, c.clusterName)
-}
-
-func serviceName(service *v1.Service) string { return service.Namespace + "/" + service.Name }
-
-// ownerTags say which Service holds a resource.
-func (r *request) ownerTags() tags {
-	return tags{tagCluster: r.clusterID, tagService: serviceName(r.service), tagUID: string(r.service.UID)}
-}
-
-// creationTags go in every create call. The common ones let installers and cost
-// reports find the resource, as they do the previous controllers'.
-func (r *request) creationTags() tags {
-	return r.spec.tags.with(tags{clusterTagPrefix + r.clusterID: "owned", cpaServiceTag: serviceName(r.service)}).with(r.ownerTags())
-}
-
-// holds reports whether the tags show a resource to be this Service's.
-func (r *request) holds(t tags) bool {
-	m := t.mark()
-	if m.by == fairlead {
-		return t[tagUID] == string(r.service.UID) && r.isOurCluster(m)
-	}
-	return m.service == serviceName(r.service) && r.isOurCluster(m)
-}
-
-// ownersKeys lists the tags by which some controller would take the resource for its own.
-func (t tags) ownersKeys() []string {
-	if t.mark().by == noController {
-		return nil
-	}
-	return slices.DeleteFunc(t.keys(), func(key string) bool {
-		common := t[cpaServiceTag] != "" && (strings.HasPrefix(key, clusterTagPrefix) && t[key] == "owned" || key == legacyClusterTag)
-		return !common && !strings.HasPrefix(key, ownTagPrefix) && !slices.Contains([]string{cpaServiceTag, lbcClusterTag, lbcServiceTag, lbcResourceTag}, key)
-	})
-}
-
 // retag plans to give a load balancer or target group the wanted tags, and then
 // to take off the unwanted ones.
 func (a *account) retag(noun, arn string, actual, wanted tags, unwanted []string) []converge.Change {
@@ -206,25 +89,4 @@ func (a *account) retag(noun, arn string, actual, wanted tags, unwanted []string
 			}})
 	}
 	return changes
-}
-
-var (
-	notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
-	// generatedName matches a namePrefix and a digest.
-	generatedName = regexp.MustCompile(`^k8s-[a-z0-9]{1,8}-[a-z0-9]{1,8}-[0-9a-f]{10}$`)
-)
-
-// namePrefix starts the names that all three controllers give a Service's resources.
-func namePrefix(service *v1.Service) string {
-	short := func(text string) string {
-		text = notAlphanumeric.ReplaceAllString(text, "")
-		return text[:min(len(text), 8)]
-	}
-	return "k8s-" + short(service.Namespace) + "-" + short(service.Name) + "-"
-}
-
-// digest ends such a name. The previous controllers join the parts without a separator.
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "")))
-	return hex.EncodeToString(sum[:5])
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
@@ -74,25 +72,11 @@ func (p *planner) targetsOf(ctx context.Context, r *route, needs *firewall.Needs
 	return ports, groups, err
 }
 
-// podsMayUse reports whether a rule opens a port on which the Service's pods could be
-// targets. A named port can be any.
-func podsMayUse(service *v1.Service, rule firewall.Rule) bool {
-	says := func(key, value string) bool {
-		return strings.EqualFold(strings.TrimSpace(service.Annotations[key]), value)
-	}
-	if !says(keyTargetType.Name(), string(ipTarget)) && !says(keyType.Name(), "nlb-ip") {
-		return false
-	}
-	return rule.Ports.From == rule.Ports.To && slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
-		return port.TargetPort.Type == intstr.String || port.TargetPort.IntValue() == rule.Ports.From
-	})
-}
-
 // groupsOfNodes returns one security group for each node, and names the nodes that have none to choose.
 func (a *account) groupsOfNodes(ctx context.Context, nodes []machines.Member) ([]securityGroup, error) {
 	var unread []string
 	for _, node := range nodes {
-		if _, known := a.memory.interfaceGroups.get(node.MachineID); !known || calls.Surveying(ctx) {
+		if _, known := a.memory.interfaceGroups.Get(node.MachineID); !known || calls.Surveying(ctx) {
 			unread = append(unread, node.MachineID)
 		}
 	}
@@ -103,7 +87,7 @@ func (a *account) groupsOfNodes(ctx context.Context, nodes []machines.Member) ([
 
 	candidates := map[string][]string{}
 	for _, node := range nodes {
-		if ids, known := a.memory.interfaceGroups.get(node.MachineID); known {
+		if ids, known := a.memory.interfaceGroups.Get(node.MachineID); known {
 			candidates["node "+node.Node.Name] = ids
 		}
 	}

@@ -45,46 +45,6 @@ func (g *targetGroup) leadsTo(service *v1.Service, port portSpec) bool {
 	return g.tags[lbcResourceTag] == fmt.Sprint(serviceName(service), ":", port.port.Port)
 }
 
-func (g *targetGroup) check() healthCheck {
-	check := healthCheck{
-		protocol: g.HealthCheckProtocol, port: cmp.Or(sdk.ToString(g.HealthCheckPort), trafficPort),
-		interval: sdk.ToInt32(g.HealthCheckIntervalSeconds), timeout: sdk.ToInt32(g.HealthCheckTimeoutSeconds),
-		healthy: sdk.ToInt32(g.HealthyThresholdCount), unhealthy: sdk.ToInt32(g.UnhealthyThresholdCount),
-	}
-	if check.protocol != tcp {
-		if check.path = sdk.ToString(g.HealthCheckPath); g.Matcher != nil {
-			check.codes = sdk.ToString(g.Matcher.HttpCode)
-		}
-	}
-	return check
-}
-
-func (c healthCheck) String() string {
-	text := fmt.Sprintf("%s:%s%s (every %ds", c.protocol, c.port, c.path, c.interval)
-	if c.timeout != 0 {
-		text += fmt.Sprintf(", timeout %ds", c.timeout)
-	}
-	text += fmt.Sprintf(", thresholds %d up and %d down", c.healthy, c.unhealthy)
-	if c.codes != "" {
-		text += ", codes " + c.codes
-	}
-	return text + ")"
-}
-
-func (c healthCheck) input() *elb.ModifyTargetGroupInput {
-	input := &elb.ModifyTargetGroupInput{
-		HealthCheckProtocol: c.protocol, HealthCheckPort: &c.port, HealthCheckIntervalSeconds: &c.interval,
-		HealthyThresholdCount: &c.healthy, UnhealthyThresholdCount: &c.unhealthy,
-	}
-	if c.timeout != 0 {
-		input.HealthCheckTimeoutSeconds = &c.timeout
-	}
-	if c.protocol != tcp {
-		input.HealthCheckPath, input.Matcher = &c.path, &elbtypes.Matcher{HttpCode: &c.codes}
-	}
-	return input
-}
-
 func (r *request) newTargetGroup(port portSpec) *targetGroup {
 	group := &targetGroup{TargetGroup: elbtypes.TargetGroup{
 		Protocol: port.backend, Port: &port.port.NodePort, TargetType: r.spec.targets.kind, IpAddressType: r.spec.targets.family, VpcId: &r.vpc,
@@ -162,25 +122,6 @@ func (p *planner) planTargetGroup(ctx context.Context, r *route) {
 	})...)
 }
 
-func (p *planner) planHealthCheck(group *targetGroup, wanted healthCheck) {
-	actual := group.check()
-	if wanted.timeout == 0 {
-		wanted.timeout = min(actual.timeout, wanted.interval)
-	}
-	if wanted == actual {
-		return
-	}
-	p.change(converge.Change{
-		Summary: fmt.Sprintf("change the health check of %s from %s to %s", group.label(), actual, wanted),
-		Detail:  converge.Detail{Title: "change " + group.label(), Settings: []converge.Setting{{Name: "health check", From: actual.String(), To: wanted.String()}}},
-		Apply: func(ctx context.Context) error {
-			input := wanted.input()
-			input.TargetGroupArn = group.TargetGroupArn
-			return write(ctx, p.client, p.elb.ModifyTargetGroup, input)
-		},
-	})
-}
-
 // claimGroup tags a group that came with the load balancer as the Service's.
 func (l *loadBalancer) claimGroup(group *targetGroup) []converge.Change {
 	if l.holds(group.tags) || group.tags.mark().by == lbc && l.hasLBCNameOf(l.service) && l.tags.mark().by == lbc {
@@ -223,7 +164,7 @@ func (p *planner) createTargetGroup(group *targetGroup, check healthCheck) conve
 			err = calls.NoReply("CreateTargetGroup", errors.New("the reply is empty"))
 		}
 		if calls.Is(err, calls.Unavailable) {
-			p.memory.accountedFor.forget(p.service.UID)
+			p.memory.accountedFor.Delete(p.service.UID)
 		}
 		if err != nil {
 			return err

@@ -3,10 +3,8 @@ package digitalocean
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,22 +17,18 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 )
 
-const (
-	driftInterval = time.Minute
-	// healthyFor keeps probes of DEBUG_ADDR from using up the quota.
-	healthyFor = 30 * time.Second
-)
+const driftInterval = time.Minute
 
 // account implements cloud.Account.
 type account struct {
 	config
 	*client
 
-	loadBalancers *calls.Shared[listing[godo.LoadBalancer]]
+	loadBalancers *calls.Shared[calls.Listing[godo.LoadBalancer]]
 	lookups       *calls.Batch[string, map[string]*godo.LoadBalancer]
 	lastListing   calls.Recent[map[string]*godo.LoadBalancer]
-	certificates  *calls.Shared[listing[godo.Certificate]]
-	firewalls     *calls.Shared[listing[godo.Firewall]]
+	certificates  *calls.Shared[calls.Listing[godo.Certificate]]
+	firewalls     *calls.Shared[calls.Listing[godo.Firewall]]
 	nodeDroplets  *calls.Batch[int, []godo.Droplet]
 	// How many pages each list had when last read: the price of a listing.
 	loadBalancerPages, dropletPages atomic.Int64
@@ -53,10 +47,10 @@ func Connect(ctx context.Context, getenv func(string) string) (cloud.Account, er
 	a.loadBalancers = calls.NewShared(a.listLoadBalancers)
 	a.lookups = calls.NewBatch(a.lookUpTogether)
 	a.nodeDroplets = calls.NewBatch(a.droplets)
-	a.firewalls = calls.NewShared(func(ctx context.Context) (listing[godo.Firewall], error) {
+	a.firewalls = calls.NewShared(func(ctx context.Context) (calls.Listing[godo.Firewall], error) {
 		return listAll(ctx, a.client, "list firewalls", a.api.Firewalls.List)
 	})
-	a.certificates = calls.NewShared(func(ctx context.Context) (listing[godo.Certificate], error) {
+	a.certificates = calls.NewShared(func(ctx context.Context) (calls.Listing[godo.Certificate], error) {
 		return listAll(ctx, a.client, "list certificates", a.api.Certificates.List)
 	})
 
@@ -85,8 +79,8 @@ func (a *account) checkRegion(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot reach DigitalOcean: %w", err)
 	}
-	slugs := make([]string, len(regions.items))
-	for i, region := range regions.items {
+	slugs := make([]string, len(regions.Items))
+	for i, region := range regions.Items {
 		slugs[i] = region.Slug
 	}
 	if slices.Sort(slugs); !slices.Contains(slugs, a.region) {
@@ -111,27 +105,4 @@ func (a *account) LoadBalancers(clusterID string) converge.Cloud { return a.asCl
 
 func (a *account) asCluster(clusterID string) *cluster {
 	return &cluster{account: a, id: clusterID, tag: clusterTagPrefix + clusterID}
-}
-
-// accountCheck is healthy while the token can read its account.
-type accountCheck struct {
-	client *client
-
-	mu           sync.Mutex
-	healthyUntil time.Time
-}
-
-func (h *accountCheck) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if time.Now().After(h.healthyUntil) {
-		// A probe that waited in line would get a busy controller restarted.
-		ctx := calls.WithPriority(r.Context(), calls.Urgent)
-		if _, err := call(ctx, h.client, "get account", h.client.api.Account.Get); err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		h.healthyUntil = time.Now().Add(healthyFor)
-	}
-	fmt.Fprintln(w, "ok")
 }

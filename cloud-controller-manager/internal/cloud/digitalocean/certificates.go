@@ -29,10 +29,10 @@ func (r *request) forwardingRules(ctx context.Context, lb *godo.LoadBalancer) ([
 	if err != nil {
 		return nil, nil, fmt.Errorf("find the certificate: %w", err)
 	}
-	if all.shrank {
+	if all.Shrank {
 		return nil, nil, &calls.Error{Op: "list certificates", Kind: calls.Busy, Message: "the list is changing"}
 	}
-	id, notices, err := chooseCertificate(wanted, inUse, all.items)
+	id, notices, err := chooseCertificate(wanted, inUse, all.Items)
 	return wanted.withCertificate(id), notices, err
 }
 

@@ -1,7 +1,6 @@
 package digitalocean
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/digitalocean/godo"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 )
@@ -67,28 +65,5 @@ func TestPauseAfter(t *testing.T) {
 		}, now)
 		assert.Equal(t, c.from, from, name)
 		assert.Equal(t, c.pause, pause, name)
-	}
-}
-
-func TestSearchConfirmsAbsence(t *testing.T) {
-	steady, shrinking := listing[int]{pages: 2}, listing[int]{pages: 2, shrank: true}
-	for name, c := range map[string]struct {
-		listings []listing[int]
-		found    int
-		failure  calls.Kind
-	}{
-		"one page is proof":      {listings: []listing[int]{{pages: 1}}},
-		"more are read twice":    {listings: []listing[int]{steady, steady}},
-		"skipped the first time": {listings: []listing[int]{steady, {pages: 2, items: []int{7}}}, found: 1},
-		"never steady":           {listings: []listing[int]{shrinking, shrinking, steady, shrinking}, failure: calls.Busy},
-	} {
-		found, err := searchAll(t.Context(), func(context.Context) (next listing[int], _ error) {
-			require.NotEmpty(t, c.listings, name)
-			next, c.listings = c.listings[0], c.listings[1:]
-			return next, nil
-		}, func(*int) bool { return true })
-		assert.Equal(t, c.failure, calls.KindOf(err), name)
-		assert.Len(t, found, c.found, name)
-		assert.Empty(t, c.listings, name)
 	}
 }

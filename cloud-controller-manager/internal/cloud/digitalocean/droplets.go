@@ -39,12 +39,12 @@ func (a *account) droplets(ctx context.Context, ids []int) ([]godo.Droplet, erro
 	missing := slices.Clone(ids)
 	take := func(list lister[godo.Droplet]) (pages int, _ error) {
 		all, err := listAll(ctx, a.client, "list droplets", list)
-		for _, droplet := range all.items {
+		for _, droplet := range all.Items {
 			if i := slices.Index(missing, droplet.ID); i >= 0 {
 				found, missing = append(found, droplet), slices.Delete(missing, i, i+1)
 			}
 		}
-		return all.pages, err
+		return all.Pages, err
 	}
 	if len(missing) > max(1, int(a.dropletPages.Load())) {
 		pages, err := take(a.api.Droplets.List)
@@ -85,7 +85,7 @@ func (a *account) MachinesNamed(ctx context.Context, nodeName string) ([]machine
 		if err != nil {
 			return nil, err
 		}
-		for _, droplet := range all.items {
+		for _, droplet := range all.Items {
 			machine := machineOf(droplet)
 			if slices.ContainsFunc(machine.Addresses, func(a v1.NodeAddress) bool { return strings.EqualFold(a.Address, nodeName) }) {
 				found = append(found, machine)

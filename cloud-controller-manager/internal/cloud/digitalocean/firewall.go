@@ -2,14 +2,10 @@ package digitalocean
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-
-	"github.com/digitalocean/godo"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
@@ -46,12 +42,12 @@ func (a *account) ReadGroup(ctx context.Context, name string) (firewall.Group, e
 	if err != nil {
 		return nil, err
 	}
-	if all.shrank {
+	if all.Shrank {
 		return nil, &calls.Error{Op: "list firewalls", Kind: calls.Busy, Message: "the list is changing"}
 	}
 	f := &publicFirewall{account: a, name: name, shards: []*shard{{number: 1}}}
-	for i := range all.items {
-		fw := &all.items[i]
+	for i := range all.Items {
+		fw := &all.Items[i]
 		s := &shard{number: 1, id: fw.ID, rules: rulesOf(fw), tags: fw.Tags, droplets: fw.DropletIDs, failed: fw.Status == "failed"}
 		if fw.Name == name {
 			f.shards[0] = s
@@ -195,78 +191,4 @@ func (f *publicFirewall) folded() ([]ruleList, bool) {
 	}
 	layout[end] = nil
 	return layout, true
-}
-
-// writeLayout writes in order and stops at a failure. Rules only ever move to an
-// earlier firewall, so each is in its new place before it leaves the old.
-func (f *publicFirewall) writeLayout(ctx context.Context, layout []ruleList) error {
-	for i, s := range f.shards {
-		if !s.rules.equal(layout[i]) || len(layout[i]) == 0 && s.id != "" {
-			if err := f.writeShard(ctx, s, layout[i]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (f *publicFirewall) writeShard(ctx context.Context, s *shard, rules ruleList) error {
-	if s.number == 1 && s.id == "" && !slices.ContainsFunc(rules, func(rule apiRule) bool { return rule.outbound }) {
-		return errors.New("a new firewall without its outbound rules would cut the nodes off")
-	}
-	if s.id == "" || !slices.Equal(unique(s.tags), unique(f.firewallTags)) {
-		for _, tag := range f.firewallTags {
-			// Tags usually exist, and the token may not be allowed to create them.
-			if err := calls.Ignore(f.createTag(ctx, tag), calls.Denied); err != nil {
-				return err
-			}
-		}
-	}
-	const attempts = 3
-	for attempt := 1; ; attempt++ {
-		err := f.sendShard(ctx, s, rules)
-		if !calls.Is(err, calls.Rejected) || attempt == attempts {
-			return err
-		}
-		alive := f.withoutDeadLoadBalancers(ctx, rules)
-		if alive.equal(rules) {
-			return err
-		}
-		rules = alive
-	}
-}
-
-// withoutDeadLoadBalancers drops references that make the API refuse the whole firewall.
-func (f *publicFirewall) withoutDeadLoadBalancers(ctx context.Context, rules ruleList) ruleList {
-	var ids []string
-	for _, rule := range rules {
-		ids = append(ids, rule.peers.LoadBalancerUIDs...)
-	}
-	var dead sync.Map
-	var wg sync.WaitGroup
-	for _, id := range unique(ids) {
-		wg.Go(func() {
-			if _, err := f.loadBalancer(ctx, id); calls.Is(err, calls.NotFound) {
-				dead.Store(loadBalancerPeer(id), true)
-			}
-		})
-	}
-	wg.Wait()
-	return rules.without(func(rule firewall.Rule) bool {
-		_, isDead := dead.Load(rule.Peer)
-		return isDead
-	})
-}
-
-func (f *publicFirewall) sendShard(ctx context.Context, s *shard, rules ruleList) error {
-	request := &godo.FirewallRequest{Name: f.nameOf(s), Tags: unique(f.firewallTags), DropletIDs: s.droplets}
-	id, err := f.putFirewall(ctx, s.id, request, rules)
-	switch {
-	case err != nil:
-	case id == "":
-		*s = shard{number: s.number}
-	default:
-		s.id, s.rules, s.tags, s.failed = id, rules, request.Tags, false
-	}
-	return err
 }

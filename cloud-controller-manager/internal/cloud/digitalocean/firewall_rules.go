@@ -1,7 +1,6 @@
 package digitalocean
 
 import (
-	"context"
 	"reflect"
 	"slices"
 	"strconv"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/digitalocean/godo"
 
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 )
 
@@ -167,30 +165,4 @@ func (rules ruleList) without(drop func(firewall.Rule) bool) ruleList {
 
 func (rules ruleList) equal(other ruleList) bool {
 	return slices.EqualFunc(rules, other, func(a, b apiRule) bool { return reflect.DeepEqual(a, b) })
-}
-
-// putFirewall creates, updates or deletes a firewall, since one cannot exist
-// without rules. It returns the ID, which is empty for none.
-func (a *account) putFirewall(ctx context.Context, id string, request *godo.FirewallRequest, rules ruleList) (string, error) {
-	if len(rules) == 0 && id == "" {
-		return "", nil
-	}
-	if len(rules) == 0 {
-		err := a.do(ctx, "delete firewall", func(ctx context.Context) (*godo.Response, error) { return a.api.Firewalls.Delete(ctx, id) })
-		return "", calls.Ignore(err, calls.NotFound)
-	}
-	rules.fill(request)
-	op, send := "update firewall", func(ctx context.Context) (*godo.Firewall, *godo.Response, error) {
-		return a.api.Firewalls.Update(ctx, id, request)
-	}
-	if id == "" {
-		op, send = "create firewall", func(ctx context.Context) (*godo.Firewall, *godo.Response, error) {
-			return a.api.Firewalls.Create(ctx, request)
-		}
-	}
-	written, err := one(ctx, a.client, op, send)
-	if err != nil {
-		return "", err
-	}
-	return written.ID, nil
 }

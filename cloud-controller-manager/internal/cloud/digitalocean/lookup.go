@@ -14,10 +14,10 @@ import (
 // Services never depends on what else the account holds.
 const smallBurst = 2
 
-func (a *account) listLoadBalancers(ctx context.Context) (listing[godo.LoadBalancer], error) {
+func (a *account) listLoadBalancers(ctx context.Context) (calls.Listing[godo.LoadBalancer], error) {
 	all, err := listAll(ctx, a.client, "list load balancers", a.api.LoadBalancers.List)
 	if err == nil {
-		a.loadBalancerPages.Store(int64(all.pages))
+		a.loadBalancerPages.Store(int64(all.Pages))
 	}
 	return all, err
 }
@@ -25,9 +25,9 @@ func (a *account) listLoadBalancers(ctx context.Context) (listing[godo.LoadBalan
 func (a *account) loadBalancersByID(ctx context.Context) (map[string]*godo.LoadBalancer, error) {
 	return calls.Once(ctx, "load balancers by ID", func() (map[string]*godo.LoadBalancer, error) {
 		all, err := a.loadBalancers.Do(ctx)
-		byID := make(map[string]*godo.LoadBalancer, len(all.items))
-		for i := range all.items {
-			byID[all.items[i].ID] = &all.items[i]
+		byID := make(map[string]*godo.LoadBalancer, len(all.Items))
+		for i := range all.Items {
+			byID[all.Items[i].ID] = &all.Items[i]
 		}
 		return byID, err
 	})

@@ -74,8 +74,8 @@ func (a *account) ReadNodeGroup(ctx context.Context, machineID string) (firewall
 	}
 
 	n.alone = true
-	for i := range all.items {
-		switch fw := &all.items[i]; {
+	for i := range all.Items {
+		switch fw := &all.Items[i]; {
 		case fw.Name == n.name():
 			n.id, n.rules = fw.ID, rulesOf(fw)
 			n.misplaced = len(fw.Tags) > 0 || !slices.Equal(fw.DropletIDs, []int{n.droplet})
@@ -85,7 +85,7 @@ func (a *account) ReadNodeGroup(ctx context.Context, machineID string) (firewall
 			n.alone = false
 		}
 	}
-	if all.shrank {
+	if all.Shrank {
 		return nil, &calls.Error{Op: "list firewalls", Kind: calls.Busy, Message: "the list is changing"}
 	}
 	if n.alone {

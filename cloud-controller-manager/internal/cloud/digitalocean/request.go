@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 )
@@ -51,14 +52,14 @@ func (r *request) Lookup(ctx context.Context, id string) (converge.LoadBalancer,
 
 func (r *request) Search(ctx context.Context, nodes machines.View) ([]converge.LoadBalancer, error) {
 	defaultName := converge.DefaultName(r.service)
-	states, err := searchAll(ctx, r.loadBalancers.Do, func(lb *godo.LoadBalancer) bool {
+	states, err := calls.SearchAny(ctx, r.loadBalancers.Do, func(lb godo.LoadBalancer) bool {
 		// An address alone is not enough: it may have passed to a stranger.
 		return lb.Name == defaultName || lb.Name == r.spec.wishes.Name && lb.Name != "" ||
-			converge.Publishes(r.service, lb.IP) && servesAny(lb, nodes)
+			converge.Publishes(r.service, lb.IP) && servesAny(&lb, nodes)
 	})
 	found := make([]converge.LoadBalancer, len(states))
 	for i, state := range states {
-		found[i] = &loadBalancer{request: r, state: state}
+		found[i] = &loadBalancer{request: r, state: &state}
 	}
 	return found, err
 }

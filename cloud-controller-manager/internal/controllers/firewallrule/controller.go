@@ -3,24 +3,16 @@
 package firewallrule
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controllers/resources"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 )
 
 type rule = v1alpha1.FirewallRule
@@ -76,23 +68,6 @@ func (c *Controller) keeps(r *rule) func(string, firewall.Rule) bool {
 	}
 }
 
-// frozen opens nothing, and keeps what the rule has opened on its own nodes.
-func (c *Controller) frozen(r *rule, view machines.View, matching []machines.Member) firewall.Needs {
-	groups := sets.New[string]()
-	for _, node := range matching {
-		groups.Insert(firewall.NodeGroup(node.MachineID))
-	}
-	for _, node := range view.Members {
-		if slices.ContainsFunc(r.Status.Nodes, func(reached v1alpha1.ReachedNode) bool { return reached.Name == node.Node.Name }) {
-			groups.Insert(firewall.NodeGroup(node.MachineID))
-		}
-	}
-	keeps := c.keeps(r)
-	return firewall.Needs{OnNodes: true, Keeps: func(group string, rule firewall.Rule) bool {
-		return (view.Partial || groups.Has(group)) && keeps(group, rule)
-	}}
-}
-
 // AssumedNeeds implements firewall.Users.
 func (c *Controller) AssumedNeeds() map[types.UID]firewall.Needs {
 	needs := map[types.UID]firewall.Needs{}
@@ -121,96 +96,3 @@ func (c *Controller) Checked(reports map[types.UID]firewall.Report) {
 
 // Forget implements resources.Reconciler.
 func (c *Controller) Forget(uid types.UID) { c.Firewall.Forget(uid) }
-
-// Ensure implements resources.Reconciler.
-func (c *Controller) Ensure(ctx context.Context, r *rule) converge.Next {
-	status, step := *r.Status.DeepCopy(), converge.FirewallStep()
-	rules, err := c.cloudRules(r)
-	view := c.Machines.View(ctx)
-	nodes, selectErr := selected(r.Spec, view)
-	if r.Spec.DisableReconciliation {
-		step.AddReport(c.Firewall.Sync(ctx, r.UID, c.frozen(r, view, nodes)))
-		return c.report(ctx, r, status, step, converge.Paused, "Reconciliation is disabled")
-	}
-	if err = errors.Join(err, selectErr); err != nil {
-		// The last good rules stay in force.
-		step.Fail(err)
-		step.AddReport(c.Firewall.Sync(ctx, r.UID, c.frozen(r, view, nodes)))
-		return c.report(ctx, r, status, step, "", "")
-	}
-
-	needs := firewall.Needs{OnNodes: true}
-	if len(rules) > 0 {
-		for _, node := range nodes {
-			needs.Add(firewall.NodeGroup(node.MachineID), rules...)
-		}
-	}
-	if view.Partial {
-		needs.Keeps = c.keeps(r)
-		step.Fail(errors.Join(view.Problems...))
-	}
-	step.AddReport(c.Firewall.Sync(ctx, r.UID, needs))
-
-	status.Nodes = nil
-	for _, node := range nodes {
-		if id, ok := c.Firewall.InForce(firewall.NodeGroup(node.MachineID), rules); ok && len(rules) > 0 {
-			status.Nodes = append(status.Nodes, v1alpha1.ReachedNode{Name: node.Node.Name, GroupID: id})
-		}
-	}
-	if len(rules) > 0 && len(status.Nodes) < len(nodes) && step.Complete() {
-		// A later run, for another rule, has found the firewall out of order.
-		step.Waiting = true
-	}
-	if status.NodeCount = int32(len(status.Nodes)); step.Complete() {
-		status.Rules = nil
-	}
-	for _, rule := range rules {
-		if !slices.Contains(status.Rules, rule.String()) {
-			status.Rules = append(status.Rules, rule.String())
-		}
-	}
-	switch {
-	case !step.Complete():
-	case len(rules) == 0:
-		return c.report(ctx, r, status, step, converge.NothingToOpen, "The rule has no ipRanges")
-	case len(nodes) == 0:
-		return c.report(ctx, r, status, step, converge.NothingToOpen, "The rule matches no node")
-	}
-	return c.report(ctx, r, status, step, "", "")
-}
-
-// selected includes nodes that are excluded from load balancers, which this is not about.
-func selected(spec v1alpha1.FirewallRuleSpec, view machines.View) ([]machines.Member, error) {
-	selector, err := metav1.LabelSelectorAsSelector(spec.NodeSelector)
-	if err != nil {
-		return nil, converge.Refuse(converge.InvalidConfiguration, "nodeSelector: %w", err)
-	}
-	return slices.DeleteFunc(slices.Clone(view.Members), func(node machines.Member) bool {
-		return node.Node.Name != spec.NodeName && !selector.Matches(labels.Set(node.Node.Labels))
-	}), nil
-}
-
-// Remove implements resources.Reconciler.
-func (c *Controller) Remove(ctx context.Context, r *rule) converge.Next {
-	step := converge.FirewallStep()
-	if step.AddReport(c.Firewall.Sync(ctx, r.UID, firewall.Needs{OnNodes: true})); step.Complete() {
-		return converge.Done
-	}
-	return max(c.report(ctx, r, *r.Status.DeepCopy(), step, "", ""), converge.Poll)
-}
-
-// report publishes a pass. idle, if set, is why the rule is not ready although nothing failed.
-func (c *Controller) report(ctx context.Context, r *rule, status v1alpha1.FirewallRuleStatus, step converge.Step, idle converge.Reason, why string) converge.Next {
-	status.ObservedGeneration = r.Generation
-	if idle == "" {
-		converge.SetReady(&status.Conditions, r.Generation, "The rule is in force on every matching node", step)
-	} else {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: string(idle), Message: why, ObservedGeneration: r.Generation,
-		})
-	}
-	if !equality.Semantic.DeepEqual(r.Status, status) {
-		step.Fail(resources.SetStatus(ctx, c.Controller, r, status))
-	}
-	return c.ReportSteps(r, false, step)
-}

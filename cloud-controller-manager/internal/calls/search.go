@@ -1,0 +1,64 @@
+package calls
+
+import "context"
+
+// Listing is all pages of a list. When entries are deleted between two pages,
+// later ones slip forward and are skipped, so only a listing of one page proves
+// that something is absent.
+type Listing[T any] struct {
+	Items []T
+	Pages int
+	// Shrank is set if entries were certainly deleted meanwhile.
+	Shrank bool
+}
+
+// Lister reads a list.
+type Lister[T any] func(context.Context) (Listing[T], error)
+
+// SearchAll returns the entries that match, each once. It is done after a listing
+// of one page, or after two that did not shrink.
+func SearchAll[T any](ctx context.Context, list Lister[T], match func(T) bool, id func(T) string) ([]T, error) {
+	var found []T
+	seen := map[string]bool{}
+	err := listUntilSure(ctx, list, func(items []T) bool {
+		for _, item := range items {
+			if match(item) && !seen[id(item)] {
+				found, seen[id(item)] = append(found, item), true
+			}
+		}
+		return false
+	})
+	return found, err
+}
+
+// SearchAny is SearchAll, but content with the first listing that has a match.
+func SearchAny[T any](ctx context.Context, list Lister[T], match func(T) bool) ([]T, error) {
+	var found []T
+	err := listUntilSure(ctx, list, func(items []T) bool {
+		for _, item := range items {
+			if match(item) {
+				found = append(found, item)
+			}
+		}
+		return len(found) > 0
+	})
+	return found, err
+}
+
+func listUntilSure[T any](ctx context.Context, list Lister[T], take func([]T) (enough bool)) error {
+	const attempts, confirmations = 4, 2
+	steady := 0
+	for range attempts {
+		all, err := list(ctx)
+		if err != nil {
+			return err
+		}
+		if !all.Shrank {
+			steady++
+		}
+		if take(all.Items) || all.Pages == 1 || steady == confirmations {
+			return nil
+		}
+	}
+	return &Error{Op: "search", Kind: Busy, Message: "the list keeps changing"}
+}

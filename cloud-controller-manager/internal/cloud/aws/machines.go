@@ -1,0 +1,128 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
+)
+
+// topologyTypes are the instance families for which AWS reports a network topology.
+const topologyTypes = `^(hpc|trn|p|inf)[0-9]+[a-z]*(-?[a-z0-9]+)?(\.[0-9a-z]*)$`
+
+var (
+	providerIDPattern = regexp.MustCompile(`^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]+)$`)
+	// Under resource-based naming a node's name starts with its instance's ID.
+	instanceNamePattern = regexp.MustCompile(`^(i-[0-9a-f]+)(?:\.|$)`)
+)
+
+func (*account) MachineID(providerID string) (string, bool) {
+	if match := providerIDPattern.FindStringSubmatch(providerID); match != nil {
+		return match[1], true
+	}
+	return "", false
+}
+
+func (a *account) Machines(ctx context.Context, ids []string) (map[string]machines.Machine, error) {
+	instances, err := a.instanceReader.some(ctx, ids...)
+	found := map[string]machines.Machine{}
+	for id, instance := range instances {
+		found[id] = a.machineOf(instance)
+	}
+	return found, err
+}
+
+func (a *account) MachinesNamed(ctx context.Context, nodeName string) ([]machines.Machine, error) {
+	filters := []ec2types.Filter{filter("private-dns-name", nodeName), filter("vpc-id", a.vpc)}
+	match := instanceNamePattern.FindStringSubmatch(nodeName)
+	if match != nil {
+		filters = []ec2types.Filter{filter("instance-id", match[1])}
+	}
+	instances, err := a.findInstances(ctx, filters...)
+	var found []machines.Machine
+	for _, instance := range instances {
+		if match != nil || slices.Contains(ec2Tags(instance.Tags).clusters(), a.clusterID) {
+			found = append(found, a.machineOf(instance))
+		}
+	}
+	return found, err
+}
+
+func (a *account) NodeLabels(ctx context.Context, node *v1.Node, machine machines.Machine) (map[string]string, error) {
+	const zoneID, layer = "topology.k8s.aws/zone-id", "topology.k8s.aws/network-node-layer-"
+	labels := map[string]string{}
+	if node.Labels[zoneID] != "" {
+		return labels, nil
+	}
+	zones, err := a.zones.get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if zone, ok := zones[machine.Zone]; ok {
+		labels[zoneID] = sdk.ToString(zone.ZoneId)
+	}
+	if !a.topologyTypes.MatchString(machine.Type) {
+		return labels, nil
+	}
+	out, err := call(ctx, a.client, a.ec2.DescribeInstanceTopology, &ec2.DescribeInstanceTopologyInput{InstanceIds: []string{machine.ID}})
+	if calls.Is(err, calls.Denied) || calls.Is(err, calls.Rejected) {
+		// Many roles and some regions lack the action. The node must still start.
+		klog.InfoS("Leaving out the network topology labels", "node", node.Name, "err", err)
+		return labels, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, instance := range out.Instances {
+		for i, networkNode := range instance.NetworkNodes {
+			labels[fmt.Sprint(layer, i+1)] = networkNode
+		}
+	}
+	return labels, nil
+}
+
+func (c *config) machineOf(instance ec2types.Instance) machines.Machine {
+	machine := machines.Machine{
+		ID:      *instance.InstanceId,
+		Stopped: stateOf(instance) == ec2types.InstanceStateNameStopped,
+		Type:    string(instance.InstanceType),
+		Region:  c.region,
+	}
+	if instance.Placement != nil {
+		machine.Zone = sdk.ToString(instance.Placement.AvailabilityZone)
+	}
+	machine.ProviderID = "aws:///" + machine.Zone + "/" + machine.ID
+
+	add := func(kind v1.NodeAddressType, address *string) {
+		if sdk.ToString(address) != "" {
+			machine.Addresses = append(machine.Addresses, v1.NodeAddress{Type: kind, Address: *address})
+		}
+	}
+	for _, family := range c.nodeFamilies {
+		for _, eni := range interfacesOf(instance) {
+			if family == v1.IPv4Protocol {
+				for _, address := range eni.PrivateIpAddresses {
+					add(v1.NodeInternalIP, address.PrivateIpAddress)
+				}
+			} else if len(eni.Ipv6Addresses) > 0 {
+				add(v1.NodeInternalIP, eni.Ipv6Addresses[0].Ipv6Address)
+			}
+		}
+		if family == v1.IPv4Protocol {
+			add(v1.NodeExternalIP, instance.PublicIpAddress)
+			add(v1.NodeInternalDNS, instance.PrivateDnsName)
+			add(v1.NodeHostName, instance.PrivateDnsName)
+			add(v1.NodeExternalDNS, instance.PublicDnsName)
+		}
+	}
+	return machine
+}
