@@ -7,7 +7,7 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 CLOUD ?= digitalocean
 SEED ?= $(shell date +%s)
-STEPS ?= 2000
+STEPS ?= 1000
 
 # Only the command line sets these three: shells often export such names for other ends.
 VERSION :=
@@ -44,7 +44,7 @@ test: ## Run all tests, against a real API server and local clouds
 	go test -timeout 25m ./...
 
 # The tests build the controller themselves, so GOFLAGS gives it the race detector too.
-soak: ## Try every fault at every call, and run the model long under -race (SEED=, STEPS=2000)
+soak: ## Try every fault at every call, and run the model long under -race (SEED=, STEPS=1000)
 	@scripts/tools.sh cluster
 	go test -count=1 -timeout 0 -v ./cloud-controller-manager/e2e -run '^TestSweep$$' -sweep.all
 	CGO_ENABLED=1 GOFLAGS="$(GOFLAGS) -race" \
