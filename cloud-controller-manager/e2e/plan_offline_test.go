@@ -31,7 +31,7 @@ func TestCommandsWithoutClusterOrCloud(t *testing.T) {
 		"the DigitalOcean examples": {args: offline("digitalocean", "../../manifests/examples/digitalocean"), stdout: " valid"},
 		"an AWS example":            {args: offline("aws", "../../manifests/examples/aws/tcp-and-udp.yaml"), stdout: " valid"},
 		"a bad value":               {args: offline("aws", "-"), stdin: service(awsKey("scheme") + ": public"), status: 2, stdout: `"public": want`},
-		"a misspelt key":            {args: offline("digitalocean", "-"), stdin: service(doKey("protocl") + ": http"), stdout: "the nearest is " + doKey("protocol")},
+		"a misspelt key":            {args: offline("digitalocean", "-"), stdin: service(doKey("protocols") + ": http"), stdout: "the nearest is " + doKey("protocol")},
 		"a control character":       {args: offline("aws", "-"), stdin: service(`"` + awsKey(`\e[2J`) + `": x`), status: 2, stdout: `\x1b[2J`},
 		"an unquoted value": {args: offline("aws", "-"), stdin: service(awsKey("internal") + ": true"), status: 2,
 			stderr: `standard input:6: Service "web": annotation ` + awsKey("internal") + ` must be a string: write "true"`},
