@@ -109,6 +109,7 @@ func TestVanishedLoadBalancerIsReplacedOnlyIfItWasCreated(t *testing.T) {
 			assert.Empty(t, addressOf(w.get(service)), "the address may pass to a stranger")
 		}
 		assert.Equal(t, []string{w.idOf(created)}, w.loadBalancerIDs())
+		assert.Zero(t, w.countEvents(created, "LoadBalancerAdopted"), "a replacement is the Service's own")
 
 		// As the Warning advises.
 		w.awaitTraffic(w.change(pinned, unannotated(w.words.IDAnnotation)), 80, "node-1", "node-2")

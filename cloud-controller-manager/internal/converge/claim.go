@@ -37,6 +37,9 @@ func (p *pass) decide(ctx context.Context, lb LoadBalancer) (title, error) {
 	}
 	held := recorded.UID == p.service.UID
 	standing := p.standingOf(p.service, lb)
+	if p.vanished != "" && lb.OriginFor(p.service) != "" {
+		standing = proven // The Service still names the one that this replaces.
+	}
 	if !held {
 		if err := p.checkRivals(lb, standing); err != nil {
 			return title{}, err
