@@ -26,7 +26,7 @@ func TestManualExplainsEveryReason(t *testing.T) {
 	}
 	require.Contains(t, declared, string(OwnershipConflict))
 
-	manual, err := os.ReadFile("../../../docs/operating.md")
+	manual, err := os.ReadFile("../../../docs/troubleshooting.md")
 	require.NoError(t, err)
 	_, section, _ := strings.Cut(string(manual), "\n## Reasons\n")
 	section, _, _ = strings.Cut(section, "\n## ")
