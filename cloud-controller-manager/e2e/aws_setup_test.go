@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -16,6 +18,16 @@ import (
 )
 
 const awsRole = "arn:aws:iam::210987654321:role/fairlead"
+
+func TestAWSProfileAssumesItsRoleAtTheConfiguredEndpoint(t *testing.T) {
+	w := awsWorld(t)
+	profiles := filepath.Join(t.TempDir(), "config")
+	require.NoError(t, os.WriteFile(profiles, []byte("[default]\nrole_arn = "+awsRole+"\nsource_profile = keys\n"+
+		"[profile keys]\naws_access_key_id = sandbox\naws_secret_access_key = sandbox-secret\n"), 0o600))
+	w.setenv(append([]string{"AWS_CONFIG_FILE=" + profiles}, awsNoKeys...)...)
+	w.start()
+	assert.Len(t, w.awsAPI().RoleSessions(), 1)
+}
 
 func TestAWSCloudConfig(t *testing.T) {
 	w := awsWorld(t)

@@ -29,7 +29,7 @@ func requireStopsWithOneLine(t *testing.T, settings sandbox.Settings, texts []st
 	dir := t.TempDir()
 	controller, err := process.Start(process.Spec{
 		Path: binary, Args: append(settings.Args, "--secure-port=0", "--kubeconfig="+filepath.Join(dir, "absent")),
-		Env: settings.Env, LogFile: filepath.Join(dir, "log"),
+		Env: sandbox.Confined(settings.Env), LogFile: filepath.Join(dir, "log"),
 	})
 	require.NoError(t, err)
 	defer controller.Kill()

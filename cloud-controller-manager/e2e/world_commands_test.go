@@ -27,7 +27,7 @@ func (w *world) command(args ...string) *exec.Cmd {
 	require.NoError(w.t, err)
 	shared := slices.DeleteFunc(slices.Clone(w.Settings.Args), func(arg string) bool { return strings.HasPrefix(arg, "--bind-address") })
 	cmd := exec.CommandContext(w.ctx, binary, slices.Concat(args[:1], shared, args[1:])...)
-	cmd.Env = slices.Concat(w.Settings.Env, w.extra.Env)
+	cmd.Env = sandbox.Confined(w.Settings.Env, w.extra.Env)
 	return cmd
 }
 

@@ -5,6 +5,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
@@ -59,6 +60,12 @@ type Vocabulary struct {
 
 // Settings are a controller's arguments and environment.
 type Settings struct{ Args, Env []string }
+
+// Confined adds to a process's environment a proxy that is not there, so that a
+// call which misses the sandbox's endpoints stays on loopback.
+func Confined(env ...[]string) []string {
+	return append(slices.Concat(env...), "HTTP_PROXY=http://127.0.0.1:1", "HTTPS_PROXY=http://127.0.0.1:1")
+}
 
 // Machine is a droplet or an instance.
 type Machine struct {

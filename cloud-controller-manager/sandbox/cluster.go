@@ -106,7 +106,7 @@ func (c *Cluster) StartBinary(binary string, extra Settings) (*process.Process, 
 	return process.Start(process.Spec{
 		Path:    binary,
 		Args:    slices.Concat(c.Settings.Args, extra.Args),
-		Env:     slices.Concat(c.Settings.Env, extra.Env),
+		Env:     Confined(c.Settings.Env, extra.Env),
 		Dir:     filepath.Dir(binary),
 		LogFile: c.LogFile(),
 	})

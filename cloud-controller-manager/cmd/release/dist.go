@@ -13,7 +13,7 @@ import (
 const chartFile = "charts/fairlead/Chart.yaml"
 
 // shipped goes into each archive beside the binary.
-var shipped = []string{"README.md", "CHANGELOG.md", "charts", "docs", "manifests"}
+var shipped = []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "charts", "docs", "manifests"}
 
 func (r release) writeDist() error {
 	scratch, err := os.MkdirTemp("", "fairlead-vendor-")

@@ -114,8 +114,7 @@ func (Contender) configFile(r *Run) string { return filepath.Join(r.Dir, "peer.c
 func (c Contender) spec(r *Run) process.Spec {
 	// The firewall is optional on DigitalOcean, and off by default.
 	env := slices.DeleteFunc(slices.Clone(r.cluster.Settings.Env), func(v string) bool { return strings.HasPrefix(v, "PUBLIC_ACCESS_FIREWALL_") })
-	// A call that missed the sandbox's endpoints meets a proxy that is not there.
-	env = append(env, "HTTP_PROXY=http://127.0.0.1:1", "HTTPS_PROXY=http://127.0.0.1:1", "AWS_EC2_METADATA_DISABLED=true")
+	env = append(sandbox.Confined(env), "AWS_EC2_METADATA_DISABLED=true")
 	args := append(slices.Clone(r.cluster.Settings.Args), "--leader-elect=false", "--secure-port=0")
 	workerFlags := []string{"--concurrent-service-syncs"}
 

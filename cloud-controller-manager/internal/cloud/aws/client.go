@@ -6,10 +6,12 @@ import (
 	"strings"
 	"sync"
 
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/sdkhttp"
 )
 
 // client is the SDK with pacing and classified errors.
@@ -81,4 +83,27 @@ func (c *client) headroom() map[string]int {
 		remaining[name] = bucket.Remaining()
 	}
 	return remaining
+}
+
+// newClient leaves retries to calls.Do and to the passes, which know what is safe to repeat.
+func (c *config) newClient(base sdk.Config) *client {
+	base.Retryer = func() sdk.Retryer { return sdk.NopRetryer{} }
+	ec2Options := []func(*ec2.Options){func(o *ec2.Options) { o.HTTPClient = sdkhttp.Wrap(o.HTTPClient) }}
+	if override, ok := c.override(ec2.ServiceID); ok {
+		ec2Options = append(ec2Options, func(o *ec2.Options) { o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion })
+		if override.SigningName != "" {
+			ec2Options = append(ec2Options, ec2.WithSigV4SigningName(override.SigningName))
+		}
+	}
+	elbOptions := []func(*elb.Options){func(o *elb.Options) { o.HTTPClient = sdkhttp.Wrap(o.HTTPClient) }}
+	if override, ok := c.override(elb.ServiceID); ok {
+		elbOptions = append(elbOptions, func(o *elb.Options) { o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion })
+		if override.SigningName != "" {
+			elbOptions = append(elbOptions, elb.WithSigV4SigningName(override.SigningName))
+		}
+	}
+	return &client{
+		ec2: ec2.NewFromConfig(base, ec2Options...), elb: elb.NewFromConfig(base, elbOptions...),
+		pacers: map[string]*calls.Pacer{}, buckets: map[string]*calls.AssumedBucket{},
+	}
 }

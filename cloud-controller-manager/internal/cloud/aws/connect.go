@@ -4,25 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/sdkhttp"
 )
 
 const metadataTimeout = 5 * time.Second
@@ -55,11 +48,8 @@ func Connect(ctx context.Context, configPath, clusterName string) (cloud.Account
 		}
 		cfg.region, base.Region = identity.Region, identity.Region
 	}
-	// Credential sources need the region too, and the SDK's own client for web
-	// identity would ignore AWS_ENDPOINT_URL.
-	exchange := sts.NewFromConfig(base, cfg.overrideSTS)
-	base, err = load(sdkconfig.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = exchange }))
-	if err != nil {
+	// Credential sources need the region too.
+	if base, err = load(cfg.credentialEndpoints(base)...); err != nil {
 		return nil, fmt.Errorf("load the AWS SDK's configuration: %w", err)
 	}
 
@@ -137,54 +127,5 @@ func (a *account) findVPC(ctx context.Context, hostInstance func() (ec2types.Ins
 		return fmt.Errorf("AWS refused the credentials: %w", err)
 	default:
 		return fmt.Errorf("cannot reach AWS in %s: %w", a.region, err)
-	}
-}
-
-func (c *config) overrideSTS(o *sts.Options) {
-	if override, ok := c.override(sts.ServiceID); ok {
-		o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion
-	}
-}
-
-func (c *config) newSTS(base sdk.Config) *sts.Client {
-	return sts.NewFromConfig(base, c.overrideSTS, func(o *sts.Options) {
-		if source, err := arn.Parse(c.sourceARN); err == nil {
-			o.APIOptions = append(slices.Clip(o.APIOptions),
-				smithyhttp.SetHeaderValue("x-amz-source-arn", c.sourceARN), smithyhttp.SetHeaderValue("x-amz-source-account", source.AccountID))
-		}
-	})
-}
-
-// assume returns a configuration whose credentials are those of a role.
-func (c *config) assume(base sdk.Config, role, externalID string) sdk.Config {
-	base.Credentials = sdk.NewCredentialsCache(stscreds.NewAssumeRoleProvider(c.newSTS(base), role, func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName = "fairlead"
-		if externalID != "" {
-			o.ExternalID = &externalID
-		}
-	}))
-	return base
-}
-
-// newClient leaves retries to calls.Do and to the passes, which know what is safe to repeat.
-func (c *config) newClient(base sdk.Config) *client {
-	base.Retryer = func() sdk.Retryer { return sdk.NopRetryer{} }
-	ec2Options := []func(*ec2.Options){func(o *ec2.Options) { o.HTTPClient = sdkhttp.Wrap(o.HTTPClient) }}
-	if override, ok := c.override(ec2.ServiceID); ok {
-		ec2Options = append(ec2Options, func(o *ec2.Options) { o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion })
-		if override.SigningName != "" {
-			ec2Options = append(ec2Options, ec2.WithSigV4SigningName(override.SigningName))
-		}
-	}
-	elbOptions := []func(*elb.Options){func(o *elb.Options) { o.HTTPClient = sdkhttp.Wrap(o.HTTPClient) }}
-	if override, ok := c.override(elb.ServiceID); ok {
-		elbOptions = append(elbOptions, func(o *elb.Options) { o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion })
-		if override.SigningName != "" {
-			elbOptions = append(elbOptions, elb.WithSigV4SigningName(override.SigningName))
-		}
-	}
-	return &client{
-		ec2: ec2.NewFromConfig(base, ec2Options...), elb: elb.NewFromConfig(base, elbOptions...),
-		pacers: map[string]*calls.Pacer{}, buckets: map[string]*calls.AssumedBucket{},
 	}
 }
