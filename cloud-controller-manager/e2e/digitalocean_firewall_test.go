@@ -292,3 +292,22 @@ func TestDigitalOceanFirewallSurvivesAVanishedLoadBalancer(t *testing.T) {
 	w.awaitTraffic(w.serve("web", onPorts(443)), 443, "node-1", "node-2")
 	assert.NotContains(t, strings.Join(w.nodeRules(), "\n"), lost)
 }
+
+func TestDigitalOceanFailedWiderGrantKeepsTheOldRule(t *testing.T) {
+	const wider = "198.51.0.0/16"
+	w := doWorld(t)
+	w.start()
+	web := w.serve("web", withSourceRanges(someonesRange))
+	before := w.nodeRules()
+
+	lift := w.inject(tap.Fault{Refuse: outage, Match: func(call tap.Call) bool { return w.words.Firewall(call) && strings.Contains(call.Body, wider) }})
+	w.reconcile(web, withSourceRanges(wider))
+	w.awaitCondition(web, firewallSynced, "FirewallFailed")
+	assert.Equal(t, before, w.nodeRules())
+	w.awaitTraffic(web, 80, "node-1", "node-2")
+
+	lift()
+	w.awaitReady(web)
+	assert.Contains(t, w.nodeRules(), "tcp/80 from "+wider)
+	assert.NotContains(t, w.nodeRules(), "tcp/80 from "+someonesRange)
+}

@@ -148,7 +148,8 @@ func TestOrphansSpareAnotherClustersLoadBalancers(t *testing.T) {
 		green.start()
 		web := blue.serve("web")
 		id := blue.idOf(web)
-		blue.serve("live")
+		// On AWS, this one has no targets that could show whose it is.
+		blue.serve("live", annotated(awsKey("type"), "nlb-ip"), annotated(awsKey("scheme"), "internet-facing"))
 		blue.abandon(web)
 
 		withGreensCluster := []string{anyAge, "--delete", "--yes", "--kubeconfig=" + green.Plane.Kubeconfig}
@@ -168,6 +169,32 @@ func TestOrphansSpareAnotherClustersLoadBalancers(t *testing.T) {
 		assert.Empty(t, green.orphans(0, anyAge).states())
 		assert.Len(t, blue.loadBalancers(), 2)
 	})
+}
+
+func TestAWSOrphansSpareWhatTheirNameOrRecordMerelySuggests(t *testing.T) {
+	w := awsWorld(t)
+	w.start(awsNoDriftChecks)
+	web := w.serve("web")
+	w.awsAwaitHealth(web, "healthy")
+	group := w.awsTargetGroup(web, 80)
+	w.abandon(web)
+
+	// As when the Leases were restored into a standby: the targets that answer are not its nodes.
+	w.create("standing-in", ofType(v1.ServiceTypeNodePort), func(s *v1.Service) { s.Spec.Ports[0].NodePort = awsNodePort(web, 80) })
+	w.await("the targets are healthy", func() error { return same("healthy", w.awsHealth(group)["node-2"]) })
+	w.deleteNode("node-2")
+	assert.Equal(t, []string{"web ServesOthers"}, w.orphans(0, anyAge, "--delete", "--yes").states())
+	require.NoError(t, w.Join(w.ctx, "node-2", w.machines["node-2"]))
+
+	successors := awsCall(w, w.awsELB().CreateTargetGroup, elb.CreateTargetGroupInput{
+		Name: new("k8s-default-web-0123456789"), Protocol: elbtypes.ProtocolEnumTcp, Port: new(int32(80)), VpcId: &w.awsCloud().VPC,
+		Tags: awsTags(localaws.Tags{"elbv2.k8s.aws/cluster": w.ID, "service.k8s.aws/stack": "default/web"}),
+	}).TargetGroups
+	w.start()
+	assert.Equal(t, []string{"web deleted"}, w.orphans(0, anyAge, "--delete", "--yes").states())
+	left, err := w.awsCloud().TargetGroups(w.ctx)
+	require.NoError(t, err)
+	assert.Equal(t, successors, left, "another controller made it for a later Service of that name")
 }
 
 func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -134,4 +135,27 @@ func TestPodRulesOutlastARestart(t *testing.T) {
 	lift()
 	w.remove(withGroups, without)
 	w.podAwaitRules(w.awsNodeGroup())
+}
+
+func TestRestrictedAndOpenServicesShareAPodPort(t *testing.T) {
+	w := tgbWorld(t)
+	w.start(awsNoDriftChecks)
+	app := w.podApp(nil)
+	restricted := withSourceRanges(someonesRange)
+	ungrouped := awsSet("disable-nlb-sg", "true", "target-group-attributes", "preserve_client_ip.enabled=true")
+	open := w.serve("open", app.behind, podTargets, ungrouped)
+	guarded := w.serve("guarded", app.behind, podTargets, restricted)
+	exposed := w.serve("exposed", app.behind, podTargets, restricted, ungrouped)
+	app.run("a", podSpec{})
+
+	admits := func(service *v1.Service) bool {
+		_, err := w.Cloud.Network().Get(w.ctx, network.Flow{From: stranger, To: addressOf(service), Port: 80}, "/")
+		return err == nil
+	}
+	w.podAwaitTraffic(addressOf(open), 80, "a:8080")
+	w.podAwaitTraffic(addressOf(guarded), 80, "a:8080")
+	assert.True(t, admits(open))
+	assert.False(t, admits(guarded), "its own security group holds the restriction")
+	assert.Empty(t, w.warnings(guarded))
+	w.awaitWarning(exposed, "Caveat", "may not hold", "another Service may open the same port")
 }

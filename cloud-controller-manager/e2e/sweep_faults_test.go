@@ -46,6 +46,13 @@ var sweepScenarios = []sweepScenario{
 		},
 		func(m *modelRig) { m.deleteService(m.services[0]) },
 	}},
+	{"class", clouds, [...]func(*modelRig){
+		func(m *modelRig) { m.addService("web", ofClass(fairleadClass)) },
+		func(m *modelRig) {
+			m.editService(m.services[0], withTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal))
+		},
+		func(m *modelRig) { m.deleteService(m.services[0]) },
+	}},
 	{"binding", []string{sandbox.AWSName}, [...]func(*modelRig){
 		func(m *modelRig) { m.addBinding("web", m.foreign.sharedGroup) },
 		func(m *modelRig) { m.editResource(m.bindings[0], func() { m.aim(m.bindings[0], 1, modelOtherRange) }) },
@@ -69,7 +76,10 @@ type sweepCall struct {
 }
 
 // certain is false for calls that depend on timing: reads are shared, and passes merge.
-func (c sweepCall) certain() bool { return !c.kube && c.write && c.occurrence == 1 }
+func (c sweepCall) certain() bool {
+	passing := c.kube && (strings.HasSuffix(c.op, "/status") || strings.HasSuffix(c.op, " nodes"))
+	return c.write && c.occurrence == 1 && !passing
+}
 
 type sweepRun struct {
 	sweepCall

@@ -11,6 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 )
 
 // selection narrows a command to some Services.
@@ -59,4 +61,20 @@ func (s selection) among(all []*v1.Service) ([]*v1.Service, error) {
 func allIn(lister corelisters.ServiceLister) []*v1.Service {
 	all, _ := lister.List(labels.Everything()) // Listing a cache cannot fail.
 	return all
+}
+
+// whyNotServed is empty for a Service that is Fairlead's under the given flags.
+func whyNotServed(scope converge.Scope, service *v1.Service) string {
+	switch class := service.Spec.LoadBalancerClass; {
+	case scope.Serves(service):
+		return ""
+	case service.Spec.Type != v1.ServiceTypeLoadBalancer:
+		return "its type is " + string(service.Spec.Type)
+	case class == nil:
+		return "it has no class, and --controllers leaves such Services to another controller"
+	case len(scope.Classes) == 0:
+		return "it has a class, and --controllers leaves such Services to another controller"
+	default:
+		return fmt.Sprintf("its class, %s, is not in --load-balancer-class", *class)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/terminal"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
 
@@ -82,4 +84,11 @@ func snapshot[L runtime.Object](ctx context.Context, list func(context.Context, 
 		return list(ctx, options)
 	})
 	return store, pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error { return store.Add(object) })
+}
+
+// forecast runs the planner, and shows how far it has come.
+func (s *session) forecast(command *cobra.Command, subjects []converge.Subject) (each []converge.Forecast, shared converge.Forecast) {
+	progress := terminal.StartProgress(command.ErrOrStderr(), "Reading load balancers", len(subjects))
+	defer progress.Stop()
+	return s.Forecast(command.Context(), subjects, progress.Advance)
 }

@@ -84,3 +84,7 @@ func stampOf(service *v1.Service) ledger.Claim {
 	}
 	return stamp
 }
+
+// StampedID returns the load balancer that is recorded on the Service, even if
+// the record came with a copy or a backup.
+func StampedID(service *v1.Service) string { return stampOf(service).ID }

@@ -54,3 +54,13 @@ func (p *pass) stamp(ctx context.Context, t title) error {
 	}
 	return p.annotate(ctx, changes)
 }
+
+// recordDisowning marks the claim of a Service that has disowned its load balancer.
+func (p *pass) recordDisowning(ctx context.Context) error {
+	claim, ok := p.Claims.By(p.service.UID)
+	if !ok {
+		return nil
+	}
+	claim.Retained = true
+	return p.Claims.Record(ctx, claim, claim.UID)
+}

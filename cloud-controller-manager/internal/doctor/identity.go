@@ -29,7 +29,7 @@ func checkID(id string, configured bool, claims *ledger.Claims) Finding {
 
 func checkNodes(ctx context.Context, cluster Cluster, cloud machines.Cloud) Finding {
 	const fix = "Check that the kubeconfig, the credentials and the region are of one cluster"
-	found, err := cloud.Machines(ctx, cluster.MachineIDs())
+	found, err := cloud.Machines(ctx, cluster.Nodes.MachineIDs())
 	if err != nil {
 		return Identity.Unreadable("the nodes' machines", err)
 	}

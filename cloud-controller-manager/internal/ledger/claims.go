@@ -73,11 +73,6 @@ func (c *Claims) By(uid types.UID) (Claim, bool) {
 	return Claim{}, false
 }
 
-// AnyFor reports whether any claim was made under the cluster ID.
-func (c *Claims) AnyFor(cluster string) bool {
-	return len(c.table.where(func(claim Claim) bool { return claim.Cluster == cluster })) > 0
-}
-
 // Clusters lists the cluster IDs under which claims were made.
 func (c *Claims) Clusters() []string {
 	ids := sets.New[string]()

@@ -49,6 +49,15 @@ func (v View) Has(machineID string) bool {
 	return slices.ContainsFunc(v.Members, func(m Member) bool { return m.MachineID == machineID })
 }
 
+// MachineIDs lists the members' machines.
+func (v View) MachineIDs() []string {
+	ids := make([]string, len(v.Members))
+	for i, member := range v.Members {
+		ids[i] = member.MachineID
+	}
+	return ids
+}
+
 // Eligible returns the members that may be targets.
 func (v View) Eligible() []Member {
 	return slices.DeleteFunc(slices.Clone(v.Members), func(m Member) bool { return m.Excluded })

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 )
 
@@ -22,6 +23,8 @@ type Cloud interface {
 	// ServesOthers reports whether a load balancer shows signs of use outside the
 	// cluster. recorded says that the cluster's ledger, too, knows it as ours.
 	ServesOthers(ctx context.Context, id string, recorded bool, nodes machines.View) (bool, error)
+	// Request stands in for that of the Service that is gone.
+	Request(owner Owner) converge.Request
 }
 
 // Kind is a kind of resource. Its values are in metrics and in JSON.

@@ -15,7 +15,8 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 )
 
-// DefaultMinAge leaves time to put back a Service that went by mistake.
+// DefaultMinAge spares what may still be being set up. It counts from creation,
+// not from the loss of the Service.
 const DefaultMinAge = time.Hour
 
 // Orphan is all that remains of one Service. Its resources go or stay together.

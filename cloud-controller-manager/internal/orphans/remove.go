@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
@@ -93,7 +92,7 @@ func (f Finder) removeOnce(ctx context.Context, agreed Orphan) (converge.Step, e
 }
 
 func (f Finder) planRemoval(ctx context.Context, orphan Orphan) (_ converge.Plan, standing bool, _ error) {
-	request, nodes := f.Cluster.Cloud.Parse(orphan.Service.Service(), annotations.NewReader(nil)), f.Cluster.Machines.View(ctx)
+	request, nodes := f.Inventory.Request(orphan.Service), f.Cluster.Machines.View(ctx)
 	for _, id := range orphan.loadBalancerIDs() {
 		if lb, err := request.Lookup(ctx, id); err == nil {
 			return lb.PlanRemoval(ctx, converge.Situation{Nodes: nodes}, true), true, nil

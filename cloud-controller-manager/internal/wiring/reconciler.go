@@ -3,6 +3,7 @@ package wiring
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,7 +75,7 @@ func (p Parts) clusterID(ctx context.Context, claims *ledger.Claims) (string, er
 	}
 	var standIn string
 	if service, err := p.Services.Services(metav1.NamespaceDefault).Get("kubernetes"); err == nil {
-		if standIn = string(service.UID); claims.AnyFor(standIn) {
+		if standIn = string(service.UID); slices.Contains(claims.Clusters(), standIn) {
 			return standIn, nil
 		}
 	}

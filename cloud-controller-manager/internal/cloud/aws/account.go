@@ -43,8 +43,8 @@ type account struct {
 	allLoadBalancers *calls.Shared[calls.Listing[elbtypes.LoadBalancer]]
 	allTargetGroups  *calls.Shared[calls.Listing[elbtypes.TargetGroup]]
 	allGroups        *calls.Shared[[]securityGroup]
-	subnets          *recalled[[]subnet]
-	zones            *recalled[map[string]ec2types.AvailabilityZone]
+	subnets          *calls.Recalled[[]subnet]
+	zones            *calls.Recalled[map[string]ec2types.AvailabilityZone]
 
 	memory    *memory
 	podGroups expiring.Map[podKey, []string]
@@ -79,8 +79,8 @@ func newAccount(cfg config, base sdk.Config) *account {
 	a.allLoadBalancers = calls.NewShared(a.listLoadBalancers)
 	a.allTargetGroups = calls.NewShared(a.listTargetGroups)
 	a.allGroups = calls.NewShared(a.listGroups)
-	a.subnets = newRecalled(subnetsFreshFor, a.listSubnets)
-	a.zones = newRecalled(time.Hour, a.listZones)
+	a.subnets = calls.NewRecalled(subnetsFreshFor, a.listSubnets)
+	a.zones = calls.NewRecalled(time.Hour, a.listZones)
 	return a
 }
 

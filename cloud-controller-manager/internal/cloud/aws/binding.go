@@ -20,7 +20,7 @@ var _ binding.Cloud = (*account)(nil)
 type bindingMemory struct {
 	mu    sync.Mutex
 	roles map[role]*roleAccess
-	vpcs  map[string]*recalled[[]netip.Prefix]
+	vpcs  map[string]*calls.Recalled[[]netip.Prefix]
 }
 
 type role struct{ arn, externalID string }
@@ -53,17 +53,17 @@ func (a *account) accessAs(r role) *roleAccess {
 func (a *account) rangesOfAny(ctx context.Context, vpc string) ([]netip.Prefix, error) {
 	a.bindings.mu.Lock()
 	if a.bindings.vpcs == nil {
-		a.bindings.vpcs = map[string]*recalled[[]netip.Prefix]{}
+		a.bindings.vpcs = map[string]*calls.Recalled[[]netip.Prefix]{}
 	}
 	if a.bindings.vpcs[vpc] == nil {
-		a.bindings.vpcs[vpc] = newRecalled(driftInterval, func(ctx context.Context) ([]netip.Prefix, error) {
+		a.bindings.vpcs[vpc] = calls.NewRecalled(driftInterval, func(ctx context.Context) ([]netip.Prefix, error) {
 			ranges, err := a.rangesOf(ctx, vpc)
 			return ranges, calls.Ignore(err, calls.NotFound)
 		})
 	}
 	ranges := a.bindings.vpcs[vpc]
 	a.bindings.mu.Unlock()
-	return ranges.get(ctx)
+	return ranges.Get(ctx)
 }
 
 func (a *account) TargetGroup(ctx context.Context, spec v1alpha1.TargetGroupBindingSpec) (binding.TargetGroup, error) {

@@ -77,7 +77,7 @@ func (r *request) Create(ctx context.Context, _ machines.View) (converge.LoadBal
 }
 
 func (r *request) wantedSubnets(ctx context.Context, scheme elbtypes.LoadBalancerSchemeEnum) ([]subnet, error) {
-	all, err := r.subnets.get(ctx)
+	all, err := r.subnets.Get(ctx)
 	if err != nil {
 		return nil, err
 	}

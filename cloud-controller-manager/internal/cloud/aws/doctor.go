@@ -37,7 +37,7 @@ func (a *account) examineCaller(ctx context.Context) (arn.ARN, doctor.Finding) {
 }
 
 func (a *account) examineNodes(ctx context.Context, cluster doctor.Cluster) (findings []doctor.Finding) {
-	instances, err := a.instanceReader.some(ctx, cluster.MachineIDs()...)
+	instances, err := a.instanceReader.some(ctx, cluster.Nodes.MachineIDs()...)
 	if err != nil {
 		return nil // The check of the nodes' machines says so.
 	}
@@ -67,11 +67,11 @@ func (a *account) examineNodes(ctx context.Context, cluster doctor.Cluster) (fin
 
 // examineSubnets runs the discovery that a Service without annotations would get, for each scheme.
 func (a *account) examineSubnets(ctx context.Context, cluster doctor.Cluster) (findings []doctor.Finding) {
-	all, err := a.subnets.get(ctx)
+	all, err := a.subnets.Get(ctx)
 	if err != nil {
 		return []doctor.Finding{doctor.Subnets.Unreadable("the subnets", err)}
 	}
-	nodes, _ := a.Machines(ctx, cluster.MachineIDs()) // The check of the nodes' machines reports a failure.
+	nodes, _ := a.Machines(ctx, cluster.Nodes.MachineIDs()) // The check of the nodes' machines reports a failure.
 	for _, scheme := range []elbtypes.LoadBalancerSchemeEnum{internetFacing, internal} {
 		chosen, err := a.discoverSubnets(all, spec{defaults: cpa}, scheme)
 		if err != nil {

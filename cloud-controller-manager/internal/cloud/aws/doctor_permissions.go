@@ -43,7 +43,7 @@ func (t trial) only(feature string) trial {
 }
 
 // tryActions makes reads, and EC2's dry runs. Those that would change a resource
-// name one that does not exist, in case an endpoint ignores DryRun.
+// name one that does not exist. Only the creation of a group relies on DryRun alone.
 func (a *account) tryActions(ctx context.Context, caller arn.ARN) []trial {
 	absent := func(resource string) *string {
 		return new(arn.ARN{Partition: caller.Partition, Service: "elasticloadbalancing", Region: a.region, AccountID: caller.AccountID, Resource: resource}.String())

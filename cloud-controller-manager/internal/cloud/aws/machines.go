@@ -63,7 +63,7 @@ func (a *account) NodeLabels(ctx context.Context, node *v1.Node, machine machine
 	if node.Labels[zoneID] != "" {
 		return labels, nil
 	}
-	zones, err := a.zones.get(ctx)
+	zones, err := a.zones.Get(ctx)
 	if err != nil {
 		return nil, err
 	}

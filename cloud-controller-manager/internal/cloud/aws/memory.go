@@ -1,14 +1,11 @@
 package aws
 
 import (
-	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/expiring"
 )
 
@@ -72,34 +69,4 @@ func (m *memory) forgetStray(uid types.UID, arn string) {
 	} else {
 		m.strays.Delete(uid)
 	}
-}
-
-// recalled is a shared read of something that rarely changes.
-type recalled[V any] struct {
-	read     *calls.Shared[V]
-	freshFor time.Duration
-
-	mu    sync.Mutex
-	value V
-	until time.Time
-}
-
-func newRecalled[V any](freshFor time.Duration, read func(context.Context) (V, error)) *recalled[V] {
-	return &recalled[V]{read: calls.NewShared(read), freshFor: freshFor}
-}
-
-func (r *recalled[V]) get(ctx context.Context) (V, error) {
-	r.mu.Lock()
-	value, fresh := r.value, time.Now().Before(r.until)
-	r.mu.Unlock()
-	if fresh {
-		return value, nil
-	}
-	value, err := r.read.Do(ctx)
-	if err == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.value, r.until = value, time.Now().Add(r.freshFor)
-	}
-	return value, err
 }

@@ -11,7 +11,9 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
@@ -113,8 +115,11 @@ func (c *config) madeFor(t tags) (_ orphans.Owner, ours bool) {
 
 // ServesOthers guards against a second cluster with the same ID, whose tags look like ours.
 func (a *account) ServesOthers(ctx context.Context, id string, recorded bool, nodes machines.View) (bool, error) {
-	if recorded {
-		return false, nil // A cluster that took it over would have changed its tags.
+	if !recorded {
+		// Without a record, only the nodes show that the kubeconfig leads to the right cluster.
+		if ours, err := a.hasOwnNode(ctx, nodes); !ours {
+			return true, err
+		}
 	}
 	groups, err := a.findTargetGroups(ctx, elb.DescribeTargetGroupsInput{LoadBalancerArn: &id})
 	if err != nil {
@@ -126,11 +131,31 @@ func (a *account) ServesOthers(ctx context.Context, id string, recorded bool, no
 			return false, err
 		}
 		for target, healthy := range registered {
-			// Addresses stay registered after their pods have gone; instances do not.
-			if !nodes.Has(target.ID) && (healthy || group.TargetType == instanceTarget) {
+			// An address may be a pod of ours, and an unhealthy instance a former node of
+			// ours. With a record, it takes both signs; without, either.
+			instance := group.TargetType == instanceTarget
+			if !nodes.Has(target.ID) && (healthy && instance || !recorded && (healthy || instance)) {
 				return true, nil
 			}
 		}
 	}
 	return false, nil
+}
+
+func (a *account) hasOwnNode(ctx context.Context, nodes machines.View) (bool, error) {
+	return calls.Once(ctx, "has own node", func() (bool, error) {
+		instances, err := a.instanceReader.some(ctx, nodes.MachineIDs()...)
+		for _, instance := range instances {
+			if slices.Contains(ec2Tags(instance.Tags).clusters(), a.clusterID) {
+				return true, nil
+			}
+		}
+		return false, err
+	})
+}
+
+// Request spares what another controller has made for a later Service of that name.
+func (a *account) Request(owner orphans.Owner) converge.Request {
+	service := owner.Service()
+	return &request{account: a, service: service, spec: parseSpec(service, annotations.NewReader(nil), a.sharedProbe), byUIDOnly: true}
 }

@@ -111,7 +111,7 @@ func (r *request) holds(t tags) bool {
 	if m.by == fairlead {
 		return t[tagUID] == string(r.service.UID) && r.isOurCluster(m)
 	}
-	return m.service == serviceName(r.service) && r.isOurCluster(m)
+	return !r.byUIDOnly && m.service == serviceName(r.service) && r.isOurCluster(m)
 }
 
 // ownersKeys lists the tags by which some controller would take the resource for its own.

@@ -40,7 +40,7 @@ func (p *planner) planPlacement(ctx context.Context) {
 		p.noteFixedAddresses()
 	}
 	if len(steps) == 0 && (renat || retype && len(wanted.ipv6Addresses) > 0) {
-		all, err := p.subnets.get(ctx)
+		all, err := p.subnets.Get(ctx)
 		if p.failed(err) {
 			return
 		}

@@ -19,6 +19,8 @@ type request struct {
 	*account
 	service *v1.Service
 	spec    spec
+	// byUIDOnly is set if the Service's name may have passed to another.
+	byUIDOnly bool
 }
 
 func (r *request) Wishes() converge.Wishes { return converge.Wishes{Name: r.spec.name} }
@@ -47,7 +49,7 @@ func (r *request) load(ctx context.Context, state elbtypes.LoadBalancer) (*loadB
 	}, lb.arn)
 	if err == nil && lb.tags.mark().by == cpa && len(r.spec.placement.subnets) > 0 && r.service.Annotations[keyID.Name()] == "" {
 		var all []subnet
-		all, err = r.subnets.get(ctx)
+		all, err = r.subnets.Get(ctx)
 		named, _ := namedSubnets(all, r.spec.placement.subnets)
 		lb.subnetsIgnored = !lb.isIn(named)
 	}

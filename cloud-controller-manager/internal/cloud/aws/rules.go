@@ -143,7 +143,7 @@ func blockOf(port int) firewall.Ports {
 
 // addressRules are for a load balancer that has no group to be named by.
 func (p *planner) addressRules(ctx context.Context, openings []opening) ([]firewall.Rule, error) {
-	all, err := p.subnets.get(ctx)
+	all, err := p.subnets.Get(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func (a *account) listSubnets(ctx context.Context) ([]subnet, error) {
 	if err != nil {
 		return nil, err
 	}
-	zones, err := a.zones.get(ctx)
+	zones, err := a.zones.Get(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 )
@@ -32,4 +34,8 @@ func (c *cluster) ServesOthers(ctx context.Context, id string, _ bool, nodes mac
 	}
 	signs, err := (&loadBalancer{request: &request{cluster: c}, state: state}).Signs(ctx, nodes)
 	return signs.Cluster != "" || signs.ForeignBackends, err
+}
+
+func (c *cluster) Request(owner orphans.Owner) converge.Request {
+	return c.Parse(owner.Service(), annotations.NewReader(nil))
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/digitalocean/godo"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/expiring"
 )
 
 // nobody is an allow list that admits no real client. An empty one would admit all.
@@ -90,24 +88,4 @@ func (a *account) send(ctx context.Context, id string, request *godo.LoadBalance
 		return call(ctx, a.client, "validate load balancer", send)
 	}
 	return one(ctx, a.client, op, send)
-}
-
-// unapplied remembers the differences that outlasted an update. Without it, a
-// setting that the API drops in silence would cause a write in every pass.
-type unapplied struct{ byID expiring.Map[string, string] }
-
-func newUnapplied() unapplied { return unapplied{expiring.New[string, string](time.Hour)} }
-
-func (u unapplied) note(id, differences string) {
-	if differences != "" {
-		u.byID.Set(id, differences)
-	}
-}
-
-func (u unapplied) repeats(id, differences string) bool {
-	if noted, ok := u.byID.Get(id); ok && noted == differences {
-		return true
-	}
-	u.byID.Delete(id)
-	return false
 }
