@@ -62,7 +62,7 @@ func newModelRig(w *world, args ...string) *modelRig {
 	w.t.Cleanup(func() {
 		for _, report := range strings.Split(w.log(), "WARNING: DATA RACE")[1:] {
 			report, _, _ = strings.Cut(report, "==================")
-			assert.True(w.t, strings.Contains(report, stockCacheRace), "the controller has a data race:%s", report)
+			assert.Contains(w.t, report, stockCacheRace, "the controller has a data race")
 		}
 	})
 	w.start(append(args, "--kubeconfig="+kubeconfig)...)
