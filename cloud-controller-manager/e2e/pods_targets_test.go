@@ -154,7 +154,7 @@ func TestRestrictedAndOpenServicesShareAPodPort(t *testing.T) {
 	}
 	w.podAwaitTraffic(addressOf(open), 80, "a:8080")
 	w.podAwaitTraffic(addressOf(guarded), 80, "a:8080")
-	assert.True(t, admits(open))
+	w.await("the open Service admits anyone", func() error { return same(true, admits(open)) })
 	assert.False(t, admits(guarded), "its own security group holds the restriction")
 	assert.Empty(t, w.warnings(guarded))
 	w.awaitWarning(exposed, "Caveat", "may not hold", "another Service may open the same port")
