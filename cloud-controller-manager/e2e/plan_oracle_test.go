@@ -107,7 +107,7 @@ func (w *world) holdToPlan(plan planned, flags ...string) {
 		opened, closed := ruleChanges(rules, w.rulesByGroup())
 		after := sets.New(w.loadBalancerIDs()...)
 		return errors.Join(
-			pairUp("change", want.applied, applied), pairUp("new load balancer", want.created, created),
+			pairUp("change", onceIfShared(want.applied), onceIfShared(applied)), pairUp("new load balancer", want.created, created),
 			pairUp("opened rule", inbound(want.opened), opened), pairUp("closed rule", inbound(want.closed), closed),
 			same(len(want.created), after.Difference(before).Len()), same(deletions, before.Difference(after).Len()))
 	})
@@ -124,6 +124,19 @@ func (w *world) holdToPlan(plan planned, flags ...string) {
 	})
 	controller.Kill()
 	w.plan(0, flags...)
+}
+
+// onceIfShared is for the one change that Services deleted together all plan. Once one
+// of them has made it, the others may find nothing left to do.
+func onceIfShared(changes []string) (distinct []string) {
+	for _, change := range changes {
+		if _, summary, _ := strings.Cut(change, ": "); !strings.HasPrefix(summary, "let go of the shared") {
+			distinct = append(distinct, change)
+		} else if !slices.Contains(distinct, summary) {
+			distinct = append(distinct, summary)
+		}
+	}
+	return distinct
 }
 
 func (w *world) serviceEvents() map[types.UID]v1.Event {
