@@ -94,6 +94,7 @@ func TestAssumedLimit(t *testing.T) {
 				}
 				wg.Wait()
 				assert.LessOrEqual(t, len(refusals), test.wantRefusals)
+				assert.Equal(t, test.wantRefusals > 0, len(refusals) > 0, "only a refusal confirms a limit")
 				assert.LessOrEqual(t, time.Since(start), test.wantAtMost)
 			})
 		})
