@@ -65,6 +65,9 @@ sandbox-binaries: build
 	@scripts/tools.sh cluster
 	go build -o bin/sandbox ./cloud-controller-manager/sandbox/cmd/sandbox
 
+# The linter keys its cache by content but stores absolute paths, so it would replay another
+# checkout's findings without their //nolint comments. Each path gets a cache of its own.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache$(CURDIR)
 lint: ## Check code, tests and formatting
 	@scripts/tools.sh lint
 	go vet ./...
