@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/targets"
 )
@@ -24,6 +26,9 @@ func (p *pass) apply(ctx context.Context, plan Plan) {
 	p.parts[targetsPart].AddOutcome(outcome)
 	p.foreseeTargets(outcome)
 	p.gated = outcome.Gated
+	if plan.DropsPods && !p.dry {
+		p.fail(targetsPart, p.Endpoints.ReleaseAbandoned(ctx, cache.MetaObjectToName(p.service)))
+	}
 	for _, name := range outcome.Unfilled {
 		broken[name] = name != ""
 	}

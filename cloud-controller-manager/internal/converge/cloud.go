@@ -49,7 +49,7 @@ type Request interface {
 	PlanLeftovers(ctx context.Context, nodes machines.View) Plan
 }
 
-// Wishes are the parts of a spec that bear on ownership.
+// Wishes are the parts of a spec that bear on ownership, of a load balancer or of pods' gates.
 type Wishes struct {
 	// Name is the name that the user chose, if any.
 	Name string
@@ -57,6 +57,8 @@ type Wishes struct {
 	Disowned bool
 	// Keep forbids deletion.
 	Keep bool
+	// PodTargets is set if the targets are pods, not nodes.
+	PodTargets bool
 }
 
 // LoadBalancer is a load balancer as just read, seen from one Request.

@@ -42,6 +42,8 @@ type Plan struct {
 	// LooseEnds is set if a crash could leave parts that only a search finds. Until
 	// a pass completes, the Claim then says so.
 	LooseEnds bool
+	// DropsPods is set if a pool of pods goes, which may leave their gates to no one.
+	DropsPods bool
 	// Problems are the parts of the spec that could not be planned.
 	Problems []error
 	Notices  []Notice

@@ -7,7 +7,10 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 )
 
 const (
@@ -116,6 +119,12 @@ func (s Scope) guards(finalizer string) bool {
 // Holds reports whether a finalizer keeps the Service until this process has cleaned up.
 func (r *Reconciler) Holds(service *v1.Service) bool {
 	return len(r.ownFinalizers(service, r.conventions.Finalizers)) > 0
+}
+
+// TargetsPodsOf reports whether the Service asks for a load balancer with its pods as targets.
+func (r *Reconciler) TargetsPodsOf(name cache.ObjectName) bool {
+	service, err := r.Services.Services(name.Namespace).Get(name.Name)
+	return err == nil && r.Wants(service) && r.Cloud.Parse(service, annotations.NewReader(service.Annotations)).Wishes().PodTargets
 }
 
 // CutShort reports whether a Service that is gone, as last seen, had its

@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -124,10 +125,18 @@ func (w *Watcher) podChanged(pod *v1.Pod) {
 	if !hasGate(pod) {
 		return
 	}
-	objects, _ := w.slices().GetIndexer().ByIndex(byUnreadyPod, string(pod.UID)) // The index exists.
-	for _, object := range objects {
-		w.changed(serviceOf(object.(*discoveryv1.EndpointSlice)))
+	for _, service := range w.servicesAwaiting(pod.UID) {
+		w.changed(service)
 	}
+}
+
+// servicesAwaiting returns the Services that list the pod as unready.
+func (w *Watcher) servicesAwaiting(pod types.UID) (services []cache.ObjectName) {
+	objects, _ := w.slices().GetIndexer().ByIndex(byUnreadyPod, string(pod)) // The index exists.
+	for _, object := range objects {
+		services = append(services, serviceOf(object.(*discoveryv1.EndpointSlice)))
+	}
+	return services
 }
 
 const byUnreadyPod = "unready pod"
@@ -135,7 +144,7 @@ const byUnreadyPod = "unready pod"
 func unreadyPods(slice *discoveryv1.EndpointSlice) []string {
 	var uids []string
 	for _, endpoint := range slice.Endpoints {
-		if endpoint.TargetRef != nil && !is(endpoint.Conditions.Serving, is(endpoint.Conditions.Ready, true)) {
+		if endpoint.TargetRef != nil && !isServing(endpoint) {
 			uids = append(uids, string(endpoint.TargetRef.UID))
 		}
 	}

@@ -64,6 +64,8 @@ type Watcher struct {
 	// asked holds the Services whose changes anyone cares about.
 	asked expiring.Map[cache.ObjectName, struct{}]
 	gates gates
+	// owners say whether a Service's pods are someone's targets.
+	owners []func(service cache.ObjectName) bool
 
 	mu        sync.Mutex
 	pods      map[string]cache.SharedIndexInformer
@@ -185,8 +187,7 @@ func (w *Watcher) Resolve(ctx context.Context, source Source) ([]Endpoint, error
 				continue
 			}
 			ready := is(candidate.Conditions.Ready, true)
-			// With publishNotReadyAddresses, only Serving tells whether the pod is ready.
-			if !is(candidate.Conditions.Serving, ready) && endpoint.Pod.UID != "" {
+			if !isServing(candidate) && endpoint.Pod.UID != "" {
 				nearlyReady, err := w.lacksOnlyGate(ctx, endpoint.Pod)
 				if err != nil {
 					return nil, err
@@ -200,6 +201,11 @@ func (w *Watcher) Resolve(ctx context.Context, source Source) ([]Endpoint, error
 	}
 	slices.SortFunc(all, func(a, b Endpoint) int { return a.Address.Compare(b.Address) })
 	return all, nil
+}
+
+// isServing tells whether the pod is ready. With publishNotReadyAddresses, Ready does not.
+func isServing(endpoint discoveryv1.Endpoint) bool {
+	return is(endpoint.Conditions.Serving, is(endpoint.Conditions.Ready, true))
 }
 
 func is(condition *bool, fallback bool) bool {

@@ -50,7 +50,7 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*converge.Reconcile
 		return nil, err
 	}
 	pods := endpoints.NewWatcher(lifetime, p.Client)
-	return converge.New(converge.Config{
+	reconciler := converge.New(converge.Config{
 		Scope:     p.Scope,
 		ClusterID: clusterID,
 		AdoptIn:   p.AdoptIn,
@@ -63,7 +63,9 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*converge.Reconcile
 		Client:    p.Client,
 		Services:  p.Services,
 		Recorder:  p.Recorder,
-	}), nil
+	})
+	pods.AddOwners(reconciler.TargetsPodsOf)
+	return reconciler, nil
 }
 
 // clusterID is the configured one, or else the UID of kube-system. Under a role

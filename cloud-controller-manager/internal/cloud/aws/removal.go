@@ -64,6 +64,7 @@ func (r *request) PlanLeftovers(ctx context.Context, _ machines.View) converge.P
 		users, err := r.loadBalancerReader.some(ctx, group.LoadBalancerArns...)
 		return t.failed(err) || len(users) > 0
 	})
+	t.plan.DropsPods = anyOfPods(groups)
 	t.deleteTargetGroups(groups)
 	t.deleteGroups(t.groupsWhere(r.isFrontendOf))
 	return t.plan
@@ -77,6 +78,7 @@ func (l *loadBalancer) PlanRemoval(ctx context.Context, situation converge.Situa
 		return t.plan
 	}
 	t.awaitUnseen(f.unseen)
+	t.plan.DropsPods = anyOfPods(f.groups)
 	frontends := t.groupsWhere(func(group securityGroup) bool {
 		return l.isFrontendOf(group) || slices.Contains(l.state.SecurityGroups, group.id) && l.isFrontend(group)
 	})
@@ -98,6 +100,10 @@ func (l *loadBalancer) PlanRemoval(ctx context.Context, situation converge.Situa
 		t.finish(change)
 	}
 	return t.plan
+}
+
+func anyOfPods(groups map[string]*targetGroup) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(groups)), func(group *targetGroup) bool { return group.TargetType == ipTarget })
 }
 
 func (t *teardown) change(change converge.Change) {

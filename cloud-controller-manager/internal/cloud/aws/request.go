@@ -23,7 +23,9 @@ type request struct {
 	byUIDOnly bool
 }
 
-func (r *request) Wishes() converge.Wishes { return converge.Wishes{Name: r.spec.name} }
+func (r *request) Wishes() converge.Wishes {
+	return converge.Wishes{Name: r.spec.name, PodTargets: r.spec.targets.kind == ipTarget}
+}
 
 func (r *request) Lookup(ctx context.Context, id string) (converge.LoadBalancer, error) {
 	state, err := r.loadBalancerReader.get(ctx, id)

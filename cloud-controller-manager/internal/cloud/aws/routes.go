@@ -142,6 +142,7 @@ func (p *planner) planRetirement(f forwarding, routes []*route, inUse map[string
 	for _, arn := range slices.Sorted(maps.Keys(f.groups)) {
 		if group := f.groups[arn]; !inUse[arn] {
 			p.plan.LooseEnds = true
+			p.plan.DropsPods = p.plan.DropsPods || group.TargetType == ipTarget
 			p.change(p.markForRemoval(group)...)
 			p.finish(p.deleteTargetGroup(group, chains[arn]))
 		}

@@ -2,6 +2,7 @@ package binding
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,6 +124,13 @@ func (c *Controller) enqueueWhere(namespace string, match func(*binding) bool) {
 			c.enqueue(b, false)
 		}
 	}
+}
+
+// TargetsPodsOf reports whether a binding that is staying has the Service's pods as targets.
+func (c *Controller) TargetsPodsOf(service cache.ObjectName) bool {
+	return slices.ContainsFunc(c.List(service.Namespace), func(b *binding) bool {
+		return b.DeletionTimestamp == nil && b.Spec.ServiceRef.Name == service.Name && b.Status.TargetType == ipTargets
+	})
 }
 
 // Forget implements resources.Reconciler.

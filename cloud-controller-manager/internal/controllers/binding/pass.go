@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
@@ -145,6 +146,9 @@ func (p *pass) vacate(ctx context.Context) {
 func (c *Controller) Remove(ctx context.Context, b *binding) converge.Next {
 	p := c.newPass(b)
 	p.vacate(ctx)
+	if p.status.TargetType == ipTargets {
+		p.targets.Fail(c.Endpoints.ReleaseAbandoned(ctx, cache.NewObjectName(b.Namespace, b.Spec.ServiceRef.Name)))
+	}
 	p.firewall.AddReport(p.Firewall.SyncBriefly(ctx, p.binding.UID, firewall.Needs{}))
 	if !p.targets.Complete() || !p.firewall.Complete() {
 		return max(p.report(ctx, false), converge.Poll)
