@@ -83,14 +83,10 @@ func testKubectl(t *testing.T, plane *controlplane.ControlPlane) {
 }
 
 func testRBAC(t *testing.T, plane *controlplane.ControlPlane) {
-	direct, err := plane.KubeconfigFor("nobody")
+	kubeconfig, _, err := plane.Proxy(&tap.Tap{}, "nobody")
 	require.NoError(t, err)
-	throughProxy, _, err := plane.Proxy(&tap.Tap{}, "nobody")
-	require.NoError(t, err)
-	for _, kubeconfig := range []string{direct, throughProxy} {
-		_, err = clientFor(t, kubeconfig).CoreV1().Services("").List(t.Context(), metav1.ListOptions{})
-		require.ErrorContains(t, err, `User "nobody" cannot list`)
-	}
+	_, err = clientFor(t, kubeconfig).CoreV1().Services("").List(t.Context(), metav1.ListOptions{})
+	require.ErrorContains(t, err, `User "nobody" cannot list`)
 }
 
 func testNamespaceDeletion(t *testing.T, plane *controlplane.ControlPlane) {

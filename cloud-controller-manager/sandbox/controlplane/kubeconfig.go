@@ -10,16 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
-// KubeconfigFor returns the path of a kubeconfig for a user, who may do only
-// what RBAC grants.
-func (c *ControlPlane) KubeconfigFor(user string, groups ...string) (string, error) {
-	config, err := c.configFor(user, groups...)
-	if err != nil {
-		return "", err
-	}
-	return c.writeKubeconfig(config)
-}
-
 // KubeconfigWithToken returns the path of a kubeconfig for the bearer of a token.
 func (c *ControlPlane) KubeconfigWithToken(token string) (string, error) {
 	config := rest.AnonymousClientConfig(c.Config)

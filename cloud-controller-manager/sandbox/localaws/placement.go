@@ -141,8 +141,6 @@ func (p placement) checkFit(lb *loadBalancer, families addressFamilies) error {
 	switch {
 	case p.subnet.vpc != lb.vpc:
 		return refuse("InvalidSubnet", "The subnet '%s' is not in the VPC '%s'", p.subnet.id, lb.vpc.id)
-	case p.subnet.zone.zoneType == WavelengthZone:
-		return refuse("AvailabilityZoneNotSupported", "The zone '%s' is not supported", p.subnet.zone.id)
 	case !lb.isInternal() && lb.vpc.gatewayID == "":
 		return refuse("InvalidSubnet", "VPC %s has no internet gateway", lb.vpc.id)
 	case p.allocationID != "" && (lb.isInternal() || !lb.isNetwork()):

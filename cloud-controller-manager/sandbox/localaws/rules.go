@@ -200,3 +200,7 @@ func (a *account) permitsTCP(groups []*securityGroup, dir direction, other peer,
 	}
 	return len(groups) == 0 || slices.ContainsFunc(groups, func(g *securityGroup) bool { return slices.ContainsFunc(g.rules[dir], matches) })
 }
+
+func anyContains(ranges []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(address) })
+}

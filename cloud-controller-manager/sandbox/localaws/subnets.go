@@ -77,9 +77,9 @@ func (a *account) subnetBlock(v *vpc, cidr string) netip.Prefix {
 		}
 		return block
 	}
-	start := v.ipv4[0].Addr().As4()
+	start := v.ipv4.Addr().As4()
 	for sixteenth := range byte(16) {
-		block := netip.PrefixFrom(netip.AddrFrom4([4]byte{start[0], start[1], sixteenth << 4, 0}), max(20, v.ipv4[0].Bits()))
+		block := netip.PrefixFrom(netip.AddrFrom4([4]byte{start[0], start[1], sixteenth << 4, 0}), max(20, v.ipv4.Bits()))
 		if usable(block) {
 			return block
 		}

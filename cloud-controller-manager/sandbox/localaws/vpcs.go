@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -14,18 +13,15 @@ import (
 // VPCSpec describes a VPC.
 type VPCSpec struct {
 	// CIDR defaults to 10.0.0.0/16 for the first VPC, 10.1.0.0/16 for the next.
-	CIDR           string
-	SecondaryCIDRs []string
-	IPv6CIDR       string
+	CIDR     string
+	IPv6CIDR string
 	// Default marks the account's default VPC, where revoking a missing rule succeeds.
 	Default bool
-	Tags    Tags
 }
 
 type vpc struct {
 	resource
-	ipv4         []netip.Prefix
-	ipv6         netip.Prefix
+	ipv4, ipv6   netip.Prefix
 	isDefault    bool
 	defaultGroup *securityGroup
 	// gatewayID is empty until the VPC has a public subnet.
@@ -44,10 +40,9 @@ type routeTable struct {
 func (c *Cloud) AddVPC(spec VPCSpec) string {
 	a := c.account.lock()
 	defer a.unlock()
-	primary := cmp.Or(spec.CIDR, fmt.Sprintf("10.%d.0.0/16", len(a.vpcs.rows)))
 	v := &vpc{
-		resource:  resource{id: newEC2ID("vpc"), tags: spec.Tags.copy()},
-		ipv4:      each(append(one(primary), spec.SecondaryCIDRs...), netip.MustParsePrefix),
+		resource:  resource{id: newEC2ID("vpc")},
+		ipv4:      netip.MustParsePrefix(cmp.Or(spec.CIDR, fmt.Sprintf("10.%d.0.0/16", len(a.vpcs.rows)))),
 		isDefault: spec.Default,
 	}
 	if spec.IPv6CIDR != "" {
@@ -61,16 +56,12 @@ func (c *Cloud) AddVPC(spec VPCSpec) string {
 }
 
 func (v *vpc) contains(address netip.Addr) bool {
-	return v.ipv6.Contains(address) || anyContains(v.ipv4, address)
-}
-
-func anyContains(ranges []netip.Prefix, address netip.Addr) bool {
-	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(address) })
+	return v.ipv4.Contains(address) || v.ipv6.Contains(address)
 }
 
 var vpcFilters = filterSet[*vpc]{
-	"cidr":                              func(v *vpc) []string { return one(v.ipv4[0].String()) },
-	"cidr-block-association.cidr-block": func(v *vpc) []string { return each(v.ipv4, netip.Prefix.String) },
+	"cidr":                              func(v *vpc) []string { return one(v.ipv4.String()) },
+	"cidr-block-association.cidr-block": func(v *vpc) []string { return one(v.ipv4.String()) },
 	"is-default":                        func(v *vpc) []string { return one(strconv.FormatBool(v.isDefault)) },
 	"owner-id":                          func(*vpc) []string { return one(AccountID) },
 	"state":                             func(*vpc) []string { return one("available") },
@@ -85,15 +76,13 @@ func (s *session) describeVPCs(in *ec2.DescribeVpcsInput) (*ec2.DescribeVpcsOutp
 func (v *vpc) describe() ec2types.Vpc {
 	associated := &ec2types.VpcCidrBlockState{State: ec2types.VpcCidrBlockStateCodeAssociated}
 	out := ec2types.Vpc{
-		VpcId:     new(v.id),
-		OwnerId:   new(AccountID),
-		State:     ec2types.VpcStateAvailable,
-		IsDefault: new(v.isDefault),
-		CidrBlock: new(v.ipv4[0].String()),
-		CidrBlockAssociationSet: each(v.ipv4, func(block netip.Prefix) ec2types.VpcCidrBlockAssociation {
-			return ec2types.VpcCidrBlockAssociation{CidrBlock: new(block.String()), CidrBlockState: associated}
-		}),
-		Tags: v.tags.forEC2(),
+		VpcId:                   new(v.id),
+		OwnerId:                 new(AccountID),
+		State:                   ec2types.VpcStateAvailable,
+		IsDefault:               new(v.isDefault),
+		CidrBlock:               new(v.ipv4.String()),
+		CidrBlockAssociationSet: []ec2types.VpcCidrBlockAssociation{{CidrBlock: new(v.ipv4.String()), CidrBlockState: associated}},
+		Tags:                    v.tags.forEC2(),
 	}
 	if v.ipv6.IsValid() {
 		out.Ipv6CidrBlockAssociationSet = []ec2types.VpcIpv6CidrBlockAssociation{{Ipv6CidrBlock: new(v.ipv6.String()), Ipv6CidrBlockState: associated}}
@@ -132,9 +121,7 @@ func (t *routeTable) describe() ec2types.RouteTable {
 		}
 		routes = append(routes, r)
 	}
-	for _, block := range t.vpc.ipv4 {
-		route(block, "local")
-	}
+	route(t.vpc.ipv4, "local")
 	if t.vpc.ipv6.IsValid() {
 		route(t.vpc.ipv6, "local")
 	}

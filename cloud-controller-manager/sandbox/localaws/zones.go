@@ -15,7 +15,6 @@ type ZoneType string
 const (
 	AvailabilityZone ZoneType = "availability-zone"
 	LocalZone        ZoneType = "local-zone"
-	WavelengthZone   ZoneType = "wavelength-zone"
 )
 
 // zone is stored under its name, such as us-east-1a.

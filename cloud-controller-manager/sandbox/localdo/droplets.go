@@ -89,23 +89,13 @@ func (c *Cloud) AddDroplet(spec DropletSpec) godo.Droplet {
 // SetDropletStatus sets "new", "active", "off" or "archive"; only an active
 // droplet takes traffic. It panics if there is no such droplet.
 func (c *Cloud) SetDropletStatus(id int, status string) {
-	c.changeDroplet(id, func(d *droplet) { d.status = status })
-}
-
-// SetDropletHost replaces what runs on a droplet, for a host that must know the
-// droplet's addresses first. It panics if there is no such droplet.
-func (c *Cloud) SetDropletHost(id int, host network.Host) {
-	c.changeDroplet(id, func(d *droplet) { d.host = host })
-}
-
-func (c *Cloud) changeDroplet(id int, change func(*droplet)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	d := c.droplet(id)
 	if d == nil {
 		panic(fmt.Sprintf("localdo: no droplet %d", id))
 	}
-	change(d)
+	d.status = status
 }
 
 // DeleteDroplet destroys a droplet, if it exists, and takes it out of every

@@ -181,6 +181,6 @@ func TestDropletAnswersAtEachAddressBehindItsFirewall(t *testing.T) {
 		assert.Equal(t, "refused", f.answer(client, address.IPAddress, 23))
 	}
 
-	f.SetDropletHost(a.ID, nil)
-	assert.Equal(t, "refused", f.answer(client, a.Networks.V4[0].IPAddress, 22))
+	idle := f.AddDroplet(localdo.DropletSpec{})
+	assert.Equal(t, "refused", f.answer(client, idle.Networks.V4[0].IPAddress, 22), "nothing runs on it")
 }

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"slices"
 	"sync"
-	"time"
 )
 
 // Call is one request to the API.
@@ -38,8 +37,6 @@ type Fault struct {
 	Match func(Call) bool
 	// Times limits how many calls are disturbed; zero means until lifted.
 	Times int
-	// Delay holds the call before it is served.
-	Delay time.Duration
 	// Hang holds the call until the fault is lifted.
 	Hang bool
 	// Abandoned, if set, runs when a caller gives up waiting.
@@ -148,15 +145,10 @@ func (t *Tap) record(call Call) []func(Call) {
 
 // hold reports whether the caller is still there after the fault's wait.
 func (f *injected) hold(r *http.Request) bool {
-	if !f.Hang && f.Delay == 0 {
+	if !f.Hang {
 		return true
 	}
-	var elapsed <-chan time.Time
-	if !f.Hang {
-		elapsed = time.After(f.Delay)
-	}
 	select {
-	case <-elapsed:
 	case <-f.lifted:
 	case <-r.Context().Done():
 		if f.Abandoned != nil {

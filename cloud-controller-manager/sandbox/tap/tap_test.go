@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,16 +74,6 @@ func TestALostReplyStillTakesEffectAndIsObserved(t *testing.T) {
 	require.PanicsWithValue(t, http.ErrAbortHandler, func() { a.call(t.Context(), create) })
 	assert.Equal(t, 1, servedWhenObserved)
 	assert.Equal(t, http.StatusOK, a.Calls()[0].Status)
-}
-
-func TestDelayHoldsACall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var a api
-		a.Inject(tap.Fault{Delay: time.Hour})
-		start := time.Now()
-		a.call(t.Context(), list)
-		assert.Equal(t, time.Hour, time.Since(start))
-	})
 }
 
 func TestAHungCallRunsWhenLiftedUnlessItsCallerLeft(t *testing.T) {
