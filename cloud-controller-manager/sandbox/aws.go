@@ -24,8 +24,6 @@ type AWS struct {
 	// PublicSubnets and PrivateSubnets have one subnet in each of two zones.
 	PublicSubnets, PrivateSubnets []string
 
-	network *network.Network
-
 	mu         sync.Mutex
 	nodeGroups map[string]string
 	machines   int
@@ -34,10 +32,10 @@ type AWS struct {
 // StartAWS starts an account with a VPC and nothing in it. Controllers get the
 // published IAM policy and no more.
 func StartAWS() *AWS {
-	a := &AWS{network: &network.Network{}, nodeGroups: map[string]string{}}
+	a := &AWS{nodeGroups: map[string]string{}}
 	a.API = localaws.Start(localaws.Options{
-		Network: a.network, AllowedActions: manifests.AllowedActions(),
-		Quotas: localaws.Quotas{LoadBalancers: 1000}, // Raised, as in any large account.
+		AllowedActions: manifests.AllowedActions(),
+		Quotas:         localaws.Quotas{LoadBalancers: 1000}, // Raised, as in any large account.
 	})
 	a.VPC = a.API.AddVPC(localaws.VPCSpec{IPv6CIDR: "2001:db8:0:100::/56"})
 	for i, zone := range []string{localaws.Region + "a", localaws.Region + "b"} {
@@ -54,7 +52,7 @@ func StartAWS() *AWS {
 }
 
 func (*AWS) Name() string                { return AWSName }
-func (a *AWS) Network() *network.Network { return a.network }
+func (a *AWS) Network() *network.Network { return a.API.Network() }
 func (a *AWS) Tap() *tap.Tap             { return a.API.Tap() }
 func (a *AWS) Close()                    { a.API.Close() }
 

@@ -19,7 +19,7 @@ type DigitalOcean struct{ API *localdo.Cloud }
 
 // StartDigitalOcean starts an empty account.
 func StartDigitalOcean() *DigitalOcean {
-	return &DigitalOcean{API: localdo.Start(localdo.Options{Network: &network.Network{}})}
+	return &DigitalOcean{API: localdo.Start(localdo.Options{})}
 }
 
 // ClusterTag is the tag on a cluster's droplets.

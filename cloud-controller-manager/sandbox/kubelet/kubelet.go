@@ -29,7 +29,7 @@ type Kubelet struct {
 func Host(pod *v1.Pod) network.Host {
 	return func(_ context.Context, flow network.Flow) (net.Conn, error) {
 		if !slices.ContainsFunc(portsOf(pod), func(port v1.ContainerPort) bool { return int(port.ContainerPort) == flow.Port }) {
-			return nil, fmt.Errorf("port %d of pod %s: %w", flow.Port, pod.Name, network.ErrRefused)
+			return nil, network.Refused("port %d of pod %s", flow.Port, pod.Name)
 		}
 		client, server := net.Pipe()
 		go func() {

@@ -72,7 +72,7 @@ func (p *Proxy) Node(name string) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
 		page := p.route(name, flow)
 		if page == nil {
-			return nil, fmt.Errorf("port %d of node %s: %w", flow.Port, name, network.ErrRefused)
+			return nil, network.Refused("port %d of node %s", flow.Port, name)
 		}
 		return p.web.connect(ctx, page)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
@@ -48,7 +49,7 @@ type account struct {
 func newAccount(options Options) *account {
 	a := &account{
 		options:        options,
-		network:        options.Network,
+		network:        &network.Network{},
 		limiters:       map[bucketName]*rate.Limiter{},
 		prefixLists:    map[string][]netip.Prefix{},
 		elasticIPs:     map[string]netip.Addr{},
@@ -151,7 +152,7 @@ func (t *table[T]) visible(s *session, id string) (T, bool) {
 }
 
 func (t *table[T]) allVisible(s *session) []T {
-	return where(t.rows, func(row T) bool { return s.sees(row) })
+	return lists.Where(t.rows, func(row T) bool { return s.sees(row) })
 }
 
 // must is for the methods that furnish the account.

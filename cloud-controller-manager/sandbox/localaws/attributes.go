@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 type attributeKey string
@@ -137,7 +139,7 @@ type wireAttribute interface {
 }
 
 func listAttributes[T wireAttribute](a attributes) []T {
-	return each(slices.Sorted(maps.Keys(a)), func(key attributeKey) T {
+	return lists.Map(slices.Sorted(maps.Keys(a)), func(key attributeKey) T {
 		return T(elbtypes.ListenerAttribute{Key: new(string(key)), Value: new(a[key])})
 	})
 }

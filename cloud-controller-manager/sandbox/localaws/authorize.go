@@ -7,6 +7,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // AddPrefixList adds a managed prefix list and returns its ID. It is full, so
@@ -15,7 +17,7 @@ func (c *Cloud) AddPrefixList(cidrs ...string) string {
 	a := c.account.lock()
 	defer a.unlock()
 	id := newEC2ID("pl")
-	a.prefixLists[id] = each(cidrs, netip.MustParsePrefix)
+	a.prefixLists[id] = lists.Map(cidrs, netip.MustParsePrefix)
 	return id
 }
 
@@ -78,7 +80,7 @@ func (s *session) authorize(groupID string, dir direction, permissions []ec2type
 		}
 	}
 	group.rules[dir] = all
-	return each(added, func(r rule) ec2types.SecurityGroupRule { return r.describe(group, dir) }), nil
+	return lists.Map(added, func(r rule) ec2types.SecurityGroupRule { return r.describe(group, dir) }), nil
 }
 
 func (s *session) checkRule(group *securityGroup, r rule) error {
@@ -106,7 +108,7 @@ func (a *account) weight(rules []rule, ipv6 bool) int {
 		if r.groupID != "" || r.rangeOfFamily(ipv6) != "" {
 			total++
 		}
-		total += len(where(a.prefixLists[r.prefixListID], func(p netip.Prefix) bool { return p.Addr().Is6() == ipv6 }))
+		total += len(lists.Where(a.prefixLists[r.prefixListID], func(p netip.Prefix) bool { return p.Addr().Is6() == ipv6 }))
 	}
 	return total
 }
@@ -132,11 +134,11 @@ func (s *session) revoke(groupID string, dir direction, permissions []ec2types.I
 	if err != nil {
 		return nil, err
 	}
-	missing := where(unwanted, func(r rule) bool { return indexOfPermit(existing, r.permit) < 0 })
+	missing := lists.Where(unwanted, func(r rule) bool { return indexOfPermit(existing, r.permit) < 0 })
 	if len(missing) > 0 && !group.vpc.isDefault {
 		return nil, refuse("InvalidPermission.NotFound", "The specified rule does not exist in this security group.")
 	}
-	group.rules[dir] = where(existing, func(r rule) bool { return indexOfPermit(unwanted, r.permit) < 0 })
+	group.rules[dir] = lists.Where(existing, func(r rule) bool { return indexOfPermit(unwanted, r.permit) < 0 })
 	return permissionsOf(missing), nil
 }
 

@@ -48,9 +48,6 @@ type Cloud struct {
 
 // Start serves an empty account on 127.0.0.1.
 func Start(options Options) *Cloud {
-	if options.Network == nil {
-		options.Network = &network.Network{}
-	}
 	c := &Cloud{account: newAccount(options)}
 	c.api = httptest.NewServer(http.HandlerFunc(c.serveAPI))
 	c.metadata = httptest.NewServer(http.HandlerFunc(c.serveMetadata))
@@ -95,6 +92,9 @@ func (c *Cloud) MetadataURL() string { return c.metadata.URL }
 // Tap records and disturbs the calls to URL.
 func (c *Cloud) Tap() *tap.Tap { return &c.tap }
 
+// Network is where the load balancers and instances answer.
+func (c *Cloud) Network() *network.Network { return c.account.network }
+
 // ELB is a person in the console. The calls are validated like any other, but
 // bypass the tap, latency, token buckets, IAM and the visibility delay.
 func (c *Cloud) ELB() *elb.Client { return c.elb }
@@ -102,7 +102,7 @@ func (c *Cloud) ELB() *elb.Client { return c.elb }
 // EC2 is the counterpart of ELB.
 func (c *Cloud) EC2() *ec2.Client { return c.ec2 }
 
-// Configure changes any option but Network. A new duration also applies to the
+// Configure changes the options. A new duration also applies to the
 // waits in progress, so setting one to zero ends them.
 func (c *Cloud) Configure(change func(*Options)) {
 	a := c.account.lock()

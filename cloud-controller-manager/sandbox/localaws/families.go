@@ -6,6 +6,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // addressFamilies is a load balancer's IPv6 set-up. Unconfirmed: internal load
@@ -74,6 +76,6 @@ func (s *session) setIPAddressType(in *elb.SetIpAddressTypeInput) (*elb.SetIpAdd
 	if err != nil {
 		return nil, err
 	}
-	err = s.place(lb, each(lb.nodes, func(node *networkInterface) placement { return placement{subnet: node.subnet} }), families)
+	err = s.place(lb, lists.Map(lb.nodes, func(node *networkInterface) placement { return placement{subnet: node.subnet} }), families)
 	return &elb.SetIpAddressTypeOutput{IpAddressType: families.addressType()}, err
 }

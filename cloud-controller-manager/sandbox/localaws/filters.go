@@ -8,6 +8,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const maxFilterValues = 200
@@ -51,11 +53,11 @@ func (set filterSet[T]) apply(rows []T, filters []ec2types.Filter) ([]T, error) 
 		if len(filter.Values) == 0 {
 			return nil, invalidParameter("The filter '%s' has no values", name)
 		}
-		pattern, err := regexp.Compile("(?s)^(?:" + strings.Join(each(filter.Values, wildcardExpression), "|") + ")$")
+		pattern, err := regexp.Compile("(?s)^(?:" + strings.Join(lists.Map(filter.Values, wildcardExpression), "|") + ")$")
 		if err != nil {
 			return nil, invalidParameter("The values of the filter '%s' are invalid", name)
 		}
-		rows = where(rows, func(row T) bool { return slices.ContainsFunc(valuesOf(row), pattern.MatchString) })
+		rows = lists.Where(rows, func(row T) bool { return slices.ContainsFunc(valuesOf(row), pattern.MatchString) })
 	}
 	return rows, nil
 }

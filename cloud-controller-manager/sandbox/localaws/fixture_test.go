@@ -38,7 +38,6 @@ var (
 type fixture struct {
 	*localaws.Cloud
 	t                     *testing.T
-	network               *network.Network
 	config                aws.Config
 	elb                   *elb.Client
 	ec2                   *ec2.Client
@@ -46,8 +45,7 @@ type fixture struct {
 }
 
 func start(t *testing.T, options localaws.Options) *fixture {
-	options.Network = &network.Network{}
-	f := &fixture{Cloud: localaws.Start(options), t: t, network: options.Network}
+	f := &fixture{Cloud: localaws.Start(options), t: t}
 	t.Cleanup(f.Close)
 	f.config = aws.Config{
 		Region:       localaws.Region,
@@ -219,7 +217,7 @@ func (f *fixture) web(name string, status int) network.Host {
 }
 
 func (f *fixture) get(lb elbtypes.LoadBalancer, client netip.Addr) (string, error) {
-	return f.network.Get(ctx, network.Flow{From: client, To: *lb.DNSName, Port: listenerPort}, "/name")
+	return f.Network().Get(ctx, network.Flow{From: client, To: *lb.DNSName, Port: listenerPort}, "/name")
 }
 
 func filter(name string, values ...string) []ec2types.Filter {

@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 var (
@@ -105,10 +107,10 @@ func (s *session) describeTargetHealth(in *elb.DescribeTargetHealthInput) (*elb.
 		return nil, err
 	}
 	if len(keys) == 0 {
-		keys = each(group.targets, func(t *target) targetKey { return t.targetKey })
+		keys = lists.Map(group.targets, func(t *target) targetKey { return t.targetKey })
 	}
 	var examinations []*examination
-	descriptions := each(keys, func(key targetKey) elbtypes.TargetHealthDescription {
+	descriptions := lists.Map(keys, func(key targetKey) elbtypes.TargetHealthDescription {
 		out := elbtypes.TargetHealthDescription{Target: &elbtypes.TargetDescription{Id: &key.id, Port: &key.port}, TargetHealth: &notRegistered}
 		if t := group.find(key); t != nil {
 			e := s.examine(group, t)

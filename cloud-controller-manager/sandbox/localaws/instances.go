@@ -8,6 +8,7 @@ import (
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
@@ -56,7 +57,7 @@ func (c *Cloud) AddInstance(spec InstanceSpec) ec2types.Instance {
 	defer a.unlock()
 	sub := a.subnets.must(spec.Subnet)
 	sub.mustHaveRoom(false)
-	groups := each(spec.SecurityGroups, a.securityGroups.must)
+	groups := lists.Map(spec.SecurityGroups, a.securityGroups.must)
 	if len(groups) == 0 {
 		groups = append(groups, sub.vpc.defaultGroup)
 	}
@@ -102,7 +103,7 @@ func (c *Cloud) SetInstanceState(id string, state ec2types.InstanceStateName) {
 		a.removeInterface(inst.eni)
 		inst.eni, inst.hosts = nil, nil
 		for _, group := range a.targetGroups.rows {
-			group.targets = where(group.targets, func(t *target) bool { return t.instance != inst })
+			group.targets = lists.Where(group.targets, func(t *target) bool { return t.instance != inst })
 		}
 	}
 }

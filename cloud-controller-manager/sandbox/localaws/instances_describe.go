@@ -7,6 +7,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // byInterface borrows a filter of interfaces, which no terminated instance passes.
@@ -39,7 +41,7 @@ var instanceFilters = filterSet[*instance]{
 
 func (s *session) describeInstances(in *ec2.DescribeInstancesInput) (*ec2.DescribeInstancesOutput, error) {
 	found, next, err := describeEC2(s, &s.instances, instanceKind, instanceFilters, ec2Query{in.InstanceIds, in.Filters, in.MaxResults, in.NextToken})
-	return &ec2.DescribeInstancesOutput{NextToken: next, Reservations: each(found, func(inst *instance) ec2types.Reservation {
+	return &ec2.DescribeInstancesOutput{NextToken: next, Reservations: lists.Map(found, func(inst *instance) ec2types.Reservation {
 		return ec2types.Reservation{
 			ReservationId: new("r-" + strings.TrimPrefix(inst.id, instanceKind.prefix)),
 			OwnerId:       new(AccountID),
@@ -74,7 +76,7 @@ func (inst *instance) describe() ec2types.Instance {
 	out.SubnetId = new(eni.subnet.id)
 	out.PrivateIpAddress = new(eni.ipv4[0].String())
 	out.Ipv6Address = optionalAddress(eni.primary(true))
-	out.SecurityGroups = each(eni.groups, (*securityGroup).identifier)
+	out.SecurityGroups = lists.Map(eni.groups, (*securityGroup).identifier)
 	attached := ec2types.InstanceNetworkInterface{
 		NetworkInterfaceId: new(eni.id),
 		InterfaceType:      new(string(eni.interfaceType)),
@@ -86,10 +88,10 @@ func (inst *instance) describe() ec2types.Instance {
 		PrivateDnsName:     out.PrivateDnsName,
 		Groups:             out.SecurityGroups,
 		Attachment:         &ec2types.InstanceNetworkInterfaceAttachment{DeviceIndex: new(eni.deviceIndex()), Status: ec2types.AttachmentStatusAttached},
-		PrivateIpAddresses: each(eni.ipv4, func(address netip.Addr) ec2types.InstancePrivateIpAddress {
+		PrivateIpAddresses: lists.Map(eni.ipv4, func(address netip.Addr) ec2types.InstancePrivateIpAddress {
 			return ec2types.InstancePrivateIpAddress{PrivateIpAddress: new(address.String()), Primary: new(address == eni.ipv4[0])}
 		}),
-		Ipv6Addresses: each(eni.ipv6, func(address netip.Addr) ec2types.InstanceIpv6Address {
+		Ipv6Addresses: lists.Map(eni.ipv6, func(address netip.Addr) ec2types.InstanceIpv6Address {
 			return ec2types.InstanceIpv6Address{Ipv6Address: new(address.String()), IsPrimaryIpv6: new(address == eni.ipv6[0])}
 		}),
 	}
@@ -120,14 +122,14 @@ func (s *session) describeInstanceTopology(in *ec2.DescribeInstanceTopologyInput
 	case len(in.InstanceIds) > 0:
 		size = largest
 	}
-	found, err := topologyFilters.apply(where(s.instances.rows, func(inst *instance) bool {
+	found, err := topologyFilters.apply(lists.Where(s.instances.rows, func(inst *instance) bool {
 		return inst.running() && len(inst.networkNodes) > 0 && (len(in.InstanceIds) == 0 || slices.Contains(in.InstanceIds, inst.id))
 	}), in.Filters)
 	if err != nil {
 		return nil, err
 	}
 	found, next, err := ec2Page(found, in.NextToken, int(size))
-	return &ec2.DescribeInstanceTopologyOutput{NextToken: next, Instances: each(found, func(inst *instance) ec2types.InstanceTopology {
+	return &ec2.DescribeInstanceTopologyOutput{NextToken: next, Instances: lists.Map(found, func(inst *instance) ec2types.InstanceTopology {
 		return ec2types.InstanceTopology{
 			InstanceId:       new(inst.id),
 			InstanceType:     new(string(inst.instanceType)),

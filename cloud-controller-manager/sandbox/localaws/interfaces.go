@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // networkInterface belongs to an instance, or is a load balancer's node in one zone.
@@ -54,7 +56,7 @@ func (a *account) removeInterface(eni *networkInterface) {
 }
 
 func (eni *networkInterface) release(address netip.Addr) {
-	eni.ipv4, eni.ipv6 = without(eni.ipv4, address), without(eni.ipv6, address)
+	eni.ipv4, eni.ipv6 = lists.Without(eni.ipv4, address), lists.Without(eni.ipv6, address)
 	delete(eni.subnet.ipv4.used, address)
 	delete(eni.subnet.ipv6.used, address)
 }
@@ -75,7 +77,7 @@ func (eni *networkInterface) primary(ipv6 bool) netip.Addr {
 
 // interfaceAt finds the holder of a private address, by preference in v.
 func (a *account) interfaceAt(v *vpc, address netip.Addr) *networkInterface {
-	return first(a.interfaces.rows, func(eni *networkInterface) bool {
+	return lists.First(a.interfaces.rows, func(eni *networkInterface) bool {
 		holds := slices.Contains(eni.ipv4, address) || slices.Contains(eni.ipv6, address)
 		return holds && (eni.subnet.vpc == v || !v.contains(address))
 	})
@@ -86,8 +88,8 @@ func privateDNSName(address netip.Addr) string {
 }
 
 var interfaceFilters = filterSet[*networkInterface]{
-	"addresses.private-ip-address": func(eni *networkInterface) []string { return each(eni.ipv4, netip.Addr.String) },
-	"association.allocation-id":    func(eni *networkInterface) []string { return without(one(eni.allocationID), "") },
+	"addresses.private-ip-address": func(eni *networkInterface) []string { return lists.Map(eni.ipv4, netip.Addr.String) },
+	"association.allocation-id":    func(eni *networkInterface) []string { return lists.Without(one(eni.allocationID), "") },
 	"attachment.instance-id": func(eni *networkInterface) []string {
 		if eni.instance == nil {
 			return nil
@@ -99,7 +101,7 @@ var interfaceFilters = filterSet[*networkInterface]{
 	"description":                 func(eni *networkInterface) []string { return one(eni.description) },
 	"group-id":                    func(eni *networkInterface) []string { return ids(eni.groups) },
 	"interface-type":              func(eni *networkInterface) []string { return one(string(eni.interfaceType)) },
-	"ipv6-addresses.ipv6-address": func(eni *networkInterface) []string { return each(eni.ipv6, netip.Addr.String) },
+	"ipv6-addresses.ipv6-address": func(eni *networkInterface) []string { return lists.Map(eni.ipv6, netip.Addr.String) },
 	"mac-address":                 func(eni *networkInterface) []string { return one(eni.mac) },
 	"network-interface-id":        func(eni *networkInterface) []string { return one(eni.id) },
 	// Unconfirmed: only the primary address answers to this name.
@@ -112,7 +114,7 @@ var interfaceFilters = filterSet[*networkInterface]{
 
 func (s *session) describeNetworkInterfaces(in *ec2.DescribeNetworkInterfacesInput) (*ec2.DescribeNetworkInterfacesOutput, error) {
 	found, next, err := describeEC2(s, &s.interfaces, interfaceKind, interfaceFilters, ec2Query{in.NetworkInterfaceIds, in.Filters, in.MaxResults, in.NextToken})
-	return &ec2.DescribeNetworkInterfacesOutput{NetworkInterfaces: each(found, (*networkInterface).describe), NextToken: next}, err
+	return &ec2.DescribeNetworkInterfacesOutput{NetworkInterfaces: lists.Map(found, (*networkInterface).describe), NextToken: next}, err
 }
 
 func (eni *networkInterface) deviceIndex() int32 {
@@ -136,13 +138,13 @@ func (eni *networkInterface) describe() ec2types.NetworkInterface {
 		MacAddress:         new(eni.mac),
 		PrivateIpAddress:   new(eni.ipv4[0].String()),
 		PrivateDnsName:     new(privateDNSName(eni.ipv4[0])),
-		PrivateIpAddresses: each(eni.ipv4, func(address netip.Addr) ec2types.NetworkInterfacePrivateIpAddress {
+		PrivateIpAddresses: lists.Map(eni.ipv4, func(address netip.Addr) ec2types.NetworkInterfacePrivateIpAddress {
 			return ec2types.NetworkInterfacePrivateIpAddress{PrivateIpAddress: new(address.String()), Primary: new(address == eni.ipv4[0])}
 		}),
-		Ipv6Addresses: each(eni.ipv6, func(address netip.Addr) ec2types.NetworkInterfaceIpv6Address {
+		Ipv6Addresses: lists.Map(eni.ipv6, func(address netip.Addr) ec2types.NetworkInterfaceIpv6Address {
 			return ec2types.NetworkInterfaceIpv6Address{Ipv6Address: new(address.String()), IsPrimaryIpv6: new(address == eni.ipv6[0])}
 		}),
-		Groups:     each(eni.groups, (*securityGroup).identifier),
+		Groups:     lists.Map(eni.groups, (*securityGroup).identifier),
 		Attachment: &ec2types.NetworkInterfaceAttachment{DeviceIndex: new(eni.deviceIndex()), Status: ec2types.AttachmentStatusAttached},
 		TagSet:     eni.tags.forEC2(),
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // compatibleGroups gives the target group protocols that each listener protocol can forward to.
@@ -53,15 +55,15 @@ type forward struct {
 }
 
 func (l listenerSettings) groups() []*targetGroup {
-	return each(l.forwards, func(f forward) *targetGroup { return f.group })
+	return lists.Map(l.forwards, func(f forward) *targetGroup { return f.group })
 }
 
 func groupsBehind(listeners []*listener) []*targetGroup {
-	return distinct(slices.Concat(each(listeners, (*listener).groups)...))
+	return lists.Distinct(slices.Concat(lists.Map(listeners, (*listener).groups)...))
 }
 
 func (lb *loadBalancer) listenerOn(port int32) *listener {
-	return first(lb.listeners, func(l *listener) bool { return l.port == port })
+	return lists.First(lb.listeners, func(l *listener) bool { return l.port == port })
 }
 
 func (s *session) createListener(in *elb.CreateListenerInput) (*elb.CreateListenerOutput, error) {
@@ -155,7 +157,7 @@ func (s *session) changedListener(l *listener, in *elb.ModifyListenerInput) (lis
 	if slices.Equal(next.forwards, l.forwards) {
 		return next, nil
 	}
-	return next, s.checkTargetQuotas(l.lb, distinct(append(groupsBehind(without(l.lb.listeners, l)), next.groups()...)))
+	return next, s.checkTargetQuotas(l.lb, lists.Distinct(append(groupsBehind(lists.Without(l.lb.listeners, l)), next.groups()...)))
 }
 
 func (s *session) parseForwards(actions []elbtypes.Action) ([]forward, error) {
@@ -185,7 +187,7 @@ func (s *session) parseForwards(actions []elbtypes.Action) ([]forward, error) {
 // apply keeps the groups' view of their listeners in step.
 func (l *listener) apply(settings listenerSettings) {
 	for _, group := range l.groups() {
-		group.listeners = without(group.listeners, l)
+		group.listeners = lists.Without(group.listeners, l)
 	}
 	l.listenerSettings = settings
 	for _, group := range l.groups() {
@@ -201,7 +203,7 @@ func (l *listener) apply(settings listenerSettings) {
 
 func (a *account) removeListener(l *listener) {
 	l.apply(listenerSettings{})
-	l.lb.listeners = without(l.lb.listeners, l)
+	l.lb.listeners = lists.Without(l.lb.listeners, l)
 	a.listeners.remove(l)
 }
 
@@ -228,10 +230,10 @@ func (s *session) describeListeners(in *elb.DescribeListenersInput) (*elb.Descri
 		if err != nil {
 			return nil, err
 		}
-		found = where(lb.listeners, func(l *listener) bool { return s.sees(l) })
+		found = lists.Where(lb.listeners, func(l *listener) bool { return s.sees(l) })
 	}
 	found, next, err := elbPage(found, in.Marker, in.PageSize)
-	return &elb.DescribeListenersOutput{Listeners: each(found, (*listener).describe), NextMarker: next}, err
+	return &elb.DescribeListenersOutput{Listeners: lists.Map(found, (*listener).describe), NextMarker: next}, err
 }
 
 // describe gives a single group in both forms, however it was set.
@@ -240,7 +242,7 @@ func (l *listener) describe() elbtypes.Listener {
 		Type: elbtypes.ActionTypeEnumForward,
 		ForwardConfig: &elbtypes.ForwardActionConfig{
 			TargetGroupStickinessConfig: &elbtypes.TargetGroupStickinessConfig{Enabled: new(false)},
-			TargetGroups: each(l.forwards, func(f forward) elbtypes.TargetGroupTuple {
+			TargetGroups: lists.Map(l.forwards, func(f forward) elbtypes.TargetGroupTuple {
 				return elbtypes.TargetGroupTuple{TargetGroupArn: new(f.group.id), Weight: new(f.weight)}
 			}),
 		},
@@ -255,7 +257,7 @@ func (l *listener) describe() elbtypes.Listener {
 		Protocol:        l.protocol,
 		DefaultActions:  []elbtypes.Action{action},
 		SslPolicy:       optional(l.tls.policy),
-		AlpnPolicy:      without(one(l.tls.alpn), ""),
+		AlpnPolicy:      lists.Without(one(l.tls.alpn), ""),
 	}
 	if isSecure(l.protocol) {
 		out.Certificates = []elbtypes.Certificate{{CertificateArn: new(l.tls.certificate)}}

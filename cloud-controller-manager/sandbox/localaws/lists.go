@@ -1,19 +1,11 @@
 package localaws
 
-import "slices"
-
-func each[T, U any](list []T, convert func(T) U) []U {
-	converted := make([]U, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
-}
+import "github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 
 // resolve looks up every distinct key, and fails whole if one fails.
 func resolve[T any](keys []string, lookup func(string) (T, error)) ([]T, error) {
 	var found []T
-	for _, key := range distinct(keys) {
+	for _, key := range lists.Distinct(keys) {
 		item, err := lookup(key)
 		if err != nil {
 			return nil, err
@@ -23,43 +15,8 @@ func resolve[T any](keys []string, lookup func(string) (T, error)) ([]T, error) 
 	return found, nil
 }
 
-func where[T any](list []T, keep func(T) bool) []T {
-	var kept []T
-	for _, item := range list {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
-// first returns the first match, or nil.
-func first[T any](list []*T, match func(*T) bool) *T {
-	if i := slices.IndexFunc(list, match); i >= 0 {
-		return list[i]
-	}
-	return nil
-}
-
-func without[T comparable](list []T, unwanted T) []T {
-	return where(list, func(item T) bool { return item != unwanted })
-}
-
-func distinct[T comparable](list []T) []T {
-	seen := map[T]bool{}
-	return where(list, func(item T) bool {
-		repeated := seen[item]
-		seen[item] = true
-		return !repeated
-	})
-}
-
 func ids[T record](list []T) []string {
-	return each(list, func(r T) string { return r.base().id })
-}
-
-func sameSet(a, b []string) bool {
-	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+	return lists.Map(list, func(r T) string { return r.base().id })
 }
 
 // optional leaves an empty text out of a reply.

@@ -11,6 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 var elbName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]{0,30}[a-zA-Z0-9])?$`)
@@ -45,7 +47,7 @@ func (lb *loadBalancer) isInternal() bool {
 func (lb *loadBalancer) path() string { return strings.TrimPrefix(lb.id, elbARNPrefix+"loadbalancer/") }
 
 func (lb *loadBalancer) nodeIn(z *zone) *networkInterface {
-	return first(lb.nodes, func(node *networkInterface) bool { return node.subnet.zone == z })
+	return lists.First(lb.nodes, func(node *networkInterface) bool { return node.subnet.zone == z })
 }
 
 func (lb *loadBalancer) targetGroups() []*targetGroup { return groupsBehind(lb.listeners) }
@@ -63,13 +65,13 @@ func (s *session) createLoadBalancer(in *elb.CreateLoadBalancerInput) (*elb.Crea
 		return nil, err
 	}
 	// Unconfirmed: a repeated create neither compares nor applies its tags.
-	if existing := first(s.loadBalancers.rows, func(other *loadBalancer) bool { return strings.EqualFold(other.name, lb.name) }); existing != nil {
+	if existing := lists.First(s.loadBalancers.rows, func(other *loadBalancer) bool { return strings.EqualFold(other.name, lb.name) }); existing != nil {
 		if !existing.sameSettings(lb, placements) {
 			return nil, refuse("DuplicateLoadBalancerName", "A load balancer named '%s' exists with other settings", lb.name)
 		}
 		return &elb.CreateLoadBalancerOutput{LoadBalancers: []elbtypes.LoadBalancer{existing.describe()}}, nil
 	}
-	ofKind := where(s.loadBalancers.rows, func(other *loadBalancer) bool { return other.kind == lb.kind })
+	ofKind := lists.Where(s.loadBalancers.rows, func(other *loadBalancer) bool { return other.kind == lb.kind })
 	if limit := s.quotas().LoadBalancers; len(ofKind) >= limit {
 		return nil, refuse("TooManyLoadBalancers", "The quota of %d load balancers has been reached", limit)
 	}
@@ -134,7 +136,7 @@ func (lb *loadBalancer) sameSettings(draft *loadBalancer, placements []placement
 		return node == nil || !p.describes(node)
 	}
 	return lb.kind == draft.kind && lb.scheme == draft.scheme && lb.families == draft.families &&
-		sameSet(ids(lb.groups), ids(draft.groups)) && len(lb.nodes) == len(placements) && !slices.ContainsFunc(placements, differs)
+		lists.SameSet(ids(lb.groups), ids(draft.groups)) && len(lb.nodes) == len(placements) && !slices.ContainsFunc(placements, differs)
 }
 
 func (s *session) groupsForLoadBalancer(lb *loadBalancer, groupIDs []string) ([]*securityGroup, error) {
@@ -211,11 +213,11 @@ func (s *session) describeLoadBalancers(in *elb.DescribeLoadBalancersInput) (*el
 		return nil, err
 	}
 	found, next, err := elbPage(found, in.Marker, in.PageSize)
-	return &elb.DescribeLoadBalancersOutput{LoadBalancers: each(found, (*loadBalancer).describe), NextMarker: next}, err
+	return &elb.DescribeLoadBalancersOutput{LoadBalancers: lists.Map(found, (*loadBalancer).describe), NextMarker: next}, err
 }
 
 func (s *session) findLoadBalancerNamed(name string) (*loadBalancer, error) {
-	if lb := first(s.loadBalancers.rows, func(lb *loadBalancer) bool { return strings.EqualFold(lb.name, name) && s.sees(lb) }); lb != nil {
+	if lb := lists.First(s.loadBalancers.rows, func(lb *loadBalancer) bool { return strings.EqualFold(lb.name, name) && s.sees(lb) }); lb != nil {
 		return lb, nil
 	}
 	return nil, cmp.Or(checkName(name), loadBalancerKind.notFound(name))

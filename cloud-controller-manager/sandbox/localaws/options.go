@@ -3,14 +3,10 @@ package localaws
 import (
 	"cmp"
 	"time"
-
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
 // Options shape the account. The zero value is instant, unthrottled and allows everything.
 type Options struct {
-	// Network carries traffic and health checks.
-	Network *network.Network
 	// ProvisionTime is how long a new load balancer is provisioning.
 	ProvisionTime time.Duration
 	// InitialTime is how long a newly registered target is initial.

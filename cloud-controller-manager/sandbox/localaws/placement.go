@@ -10,6 +10,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const (
@@ -121,7 +123,7 @@ func (s *session) place(lb *loadBalancer, placements []placement, families addre
 
 	before := lb.nodes
 	lb.families = families
-	lb.nodes = each(placements, func(p placement) *networkInterface {
+	lb.nodes = lists.Map(placements, func(p placement) *networkInterface {
 		node := lb.nodeIn(p.subnet.zone)
 		if node == nil {
 			node = s.addNode(lb, p)
@@ -184,7 +186,7 @@ func (s *session) checkAvailable(lb *loadBalancer, p placement) error {
 			return refuse("InvalidSubnet", "The subnet '%s' needs at least %d free IP addresses", p.subnet.id, needed)
 		}
 	}
-	holder := first(s.interfaces.rows, func(eni *networkInterface) bool {
+	holder := lists.First(s.interfaces.rows, func(eni *networkInterface) bool {
 		clashes := slices.Contains(eni.ipv4, p.ipv4) || slices.Contains(eni.ipv6, p.ipv6) || eni.natPrefix.Overlaps(p.natPrefix)
 		return eni != node && (eni.subnet == p.subnet && clashes || p.allocationID != "" && eni.allocationID == p.allocationID)
 	})
@@ -256,7 +258,7 @@ func (s *session) setSubnets(in *elb.SetSubnetsInput) (*elb.SetSubnetsOutput, er
 // describeZones reports the addresses that a node holds. Unconfirmed: a private
 // or IPv6 address shows even if AWS chose it.
 func (lb *loadBalancer) describeZones() []elbtypes.AvailabilityZone {
-	return each(lb.nodes, func(node *networkInterface) elbtypes.AvailabilityZone {
+	return lists.Map(lb.nodes, func(node *networkInterface) elbtypes.AvailabilityZone {
 		out := elbtypes.AvailabilityZone{ZoneName: new(node.subnet.zone.id), SubnetId: new(node.subnet.id)}
 		address := elbtypes.LoadBalancerAddress{IPv6Address: optionalAddress(node.primary(true))}
 		if node.allocationID != "" {

@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const defaultGroupName = "default"
@@ -60,7 +62,7 @@ func (s *session) createSecurityGroup(in *ec2.CreateSecurityGroupInput) (*ec2.Cr
 	if err != nil {
 		return nil, err
 	}
-	if first(s.securityGroups.rows, func(g *securityGroup) bool { return g.vpc == v && strings.EqualFold(g.name, name) }) != nil {
+	if lists.First(s.securityGroups.rows, func(g *securityGroup) bool { return g.vpc == v && strings.EqualFold(g.name, name) }) != nil {
 		return nil, refuse("InvalidGroup.Duplicate", "The security group '%s' already exists for VPC '%s'", name, v.id)
 	}
 	if limit := s.quotas().SecurityGroups; len(s.securityGroups.rows) >= limit {
@@ -75,7 +77,7 @@ func (s *session) vpcOrDefault(id *string) (*vpc, error) {
 	if id != nil {
 		return findEC2(s, &s.vpcs, vpcKind, *id)
 	}
-	if v := first(s.vpcs.rows, func(v *vpc) bool { return v.isDefault }); v != nil {
+	if v := lists.First(s.vpcs.rows, func(v *vpc) bool { return v.isDefault }); v != nil {
 		return v, nil
 	}
 	return nil, refuse("VPCIdNotSpecified", "The account has no default VPC")
@@ -120,8 +122,8 @@ var securityGroupFilters = func() filterSet[*securityGroup] {
 		"to-port":        func(r rule) string { return strconv.Itoa(int(r.to)) },
 	}
 	for name, field := range ruleFields {
-		set["ip-permission."+name] = func(g *securityGroup) []string { return without(each(g.rules[ingress], field), "") }
-		set["egress.ip-permission."+name] = func(g *securityGroup) []string { return without(each(g.rules[egress], field), "") }
+		set["ip-permission."+name] = func(g *securityGroup) []string { return lists.Without(lists.Map(g.rules[ingress], field), "") }
+		set["egress.ip-permission."+name] = func(g *securityGroup) []string { return lists.Without(lists.Map(g.rules[egress], field), "") }
 	}
 	return set
 }()
@@ -133,7 +135,7 @@ func (s *session) describeSecurityGroups(in *ec2.DescribeSecurityGroupsInput) (*
 	}
 	groups, next, err := describeEC2(s, &s.securityGroups, groupKind, securityGroupFilters,
 		ec2Query{append(ids(named), in.GroupIds...), in.Filters, in.MaxResults, in.NextToken})
-	return &ec2.DescribeSecurityGroupsOutput{SecurityGroups: each(groups, (*securityGroup).describe), NextToken: next}, err
+	return &ec2.DescribeSecurityGroupsOutput{SecurityGroups: lists.Map(groups, (*securityGroup).describe), NextToken: next}, err
 }
 
 // findInDefaultVPC serves the GroupNames parameter. Elsewhere a name needs the group-name filter.
@@ -142,7 +144,7 @@ func (s *session) findInDefaultVPC(name string) (*securityGroup, error) {
 	if err != nil {
 		return nil, err
 	}
-	if group := first(s.securityGroups.rows, func(g *securityGroup) bool { return g.vpc == v && g.name == name }); group != nil {
+	if group := lists.First(s.securityGroups.rows, func(g *securityGroup) bool { return g.vpc == v && g.name == name }); group != nil {
 		return group, nil
 	}
 	return nil, refuse(groupKind.notFoundCode, "The security group '%s' does not exist in the default VPC", name)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // SubnetSpec describes a subnet.
@@ -68,7 +70,7 @@ func (c *Cloud) AddSubnet(spec SubnetSpec) string {
 func (a *account) subnetBlock(v *vpc, cidr string) netip.Prefix {
 	usable := func(block netip.Prefix) bool {
 		overlaps := func(other *subnet) bool { return other.vpc == v && other.ipv4.block.Overlaps(block) }
-		return v.contains(block.Addr()) && first(a.subnets.rows, overlaps) == nil
+		return v.contains(block.Addr()) && lists.First(a.subnets.rows, overlaps) == nil
 	}
 	if cidr != "" {
 		block := netip.MustParsePrefix(cidr).Masked()
@@ -105,7 +107,7 @@ var subnetFilters = filterSet[*subnet]{
 
 func (s *session) describeSubnets(in *ec2.DescribeSubnetsInput) (*ec2.DescribeSubnetsOutput, error) {
 	subnets, next, err := describeEC2(s, &s.subnets, subnetKind, subnetFilters, ec2Query{in.SubnetIds, in.Filters, in.MaxResults, in.NextToken})
-	return &ec2.DescribeSubnetsOutput{Subnets: each(subnets, (*subnet).describe), NextToken: next}, err
+	return &ec2.DescribeSubnetsOutput{Subnets: lists.Map(subnets, (*subnet).describe), NextToken: next}, err
 }
 
 func (sub *subnet) describe() ec2types.Subnet {

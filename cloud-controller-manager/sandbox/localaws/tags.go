@@ -12,6 +12,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // Tags maps a resource's tag keys to their values.
@@ -34,11 +36,11 @@ func (t Tags) copy() Tags {
 }
 
 func (t Tags) forELB() []elbtypes.Tag {
-	return each(slices.Sorted(maps.Keys(t)), func(key string) elbtypes.Tag { return elbtypes.Tag{Key: &key, Value: new(t[key])} })
+	return lists.Map(slices.Sorted(maps.Keys(t)), func(key string) elbtypes.Tag { return elbtypes.Tag{Key: &key, Value: new(t[key])} })
 }
 
 func (t Tags) forEC2() []ec2types.Tag {
-	return each(slices.Sorted(maps.Keys(t)), func(key string) ec2types.Tag { return ec2types.Tag{Key: &key, Value: new(t[key])} })
+	return lists.Map(slices.Sorted(maps.Keys(t)), func(key string) ec2types.Tag { return ec2types.Tag{Key: &key, Value: new(t[key])} })
 }
 
 func (t Tags) withELB(added []elbtypes.Tag) (Tags, error) {
@@ -116,7 +118,7 @@ func (s *session) describeTags(in *elb.DescribeTagsInput) (*elb.DescribeTagsOutp
 		return nil, invalid("At least one resource ARN must be specified")
 	}
 	records, err := resolveBatch(in.ResourceArns, s.findTaggableELB)
-	return &elb.DescribeTagsOutput{TagDescriptions: each(records, func(r record) elbtypes.TagDescription {
+	return &elb.DescribeTagsOutput{TagDescriptions: lists.Map(records, func(r record) elbtypes.TagDescription {
 		return elbtypes.TagDescription{ResourceArn: new(r.base().id), Tags: r.base().tags.forELB()}
 	})}, err
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 type targetGroup struct {
@@ -105,7 +107,7 @@ func (s *session) draftTargetGroup(in *elb.CreateTargetGroupInput) (*targetGroup
 }
 
 func (a *account) targetGroupNamed(name string) *targetGroup {
-	return first(a.targetGroups.rows, func(g *targetGroup) bool { return strings.EqualFold(g.name, name) })
+	return lists.First(a.targetGroups.rows, func(g *targetGroup) bool { return strings.EqualFold(g.name, name) })
 }
 
 func (s *session) modifyTargetGroup(in *elb.ModifyTargetGroupInput) (*elb.ModifyTargetGroupOutput, error) {
@@ -141,7 +143,7 @@ func (s *session) describeTargetGroups(in *elb.DescribeTargetGroupsInput) (*elb.
 		return nil, err
 	}
 	found, next, err := elbPage(found, in.Marker, in.PageSize)
-	return &elb.DescribeTargetGroupsOutput{TargetGroups: each(found, (*targetGroup).describe), NextMarker: next}, err
+	return &elb.DescribeTargetGroupsOutput{TargetGroups: lists.Map(found, (*targetGroup).describe), NextMarker: next}, err
 }
 
 func (s *session) selectTargetGroups(in *elb.DescribeTargetGroupsInput) ([]*targetGroup, error) {
@@ -163,7 +165,7 @@ func (s *session) selectTargetGroups(in *elb.DescribeTargetGroupsInput) ([]*targ
 		if err != nil {
 			return nil, err
 		}
-		return where(lb.targetGroups(), func(g *targetGroup) bool { return s.sees(g) }), nil
+		return lists.Where(lb.targetGroups(), func(g *targetGroup) bool { return s.sees(g) }), nil
 	}
 	return s.targetGroups.allVisible(s), nil
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const allZones = "all"
@@ -30,7 +32,7 @@ type target struct {
 }
 
 func (g *targetGroup) find(key targetKey) *target {
-	return first(g.targets, func(t *target) bool { return t.targetKey == key })
+	return lists.First(g.targets, func(t *target) bool { return t.targetKey == key })
 }
 
 // keyOf checks only the form of a description.
@@ -62,7 +64,7 @@ func (s *session) registerTargets(in *elb.RegisterTargetsInput) (*elb.RegisterTa
 	var added []*target
 	for _, t := range targets {
 		if existing := group.find(t.targetKey); existing == nil || existing.draining {
-			group.targets = append(without(group.targets, existing), t)
+			group.targets = append(lists.Without(group.targets, existing), t)
 			added = append(added, t)
 		}
 	}
@@ -119,7 +121,7 @@ func (s *session) draftTargets(group *targetGroup, descriptions []elbtypes.Targe
 
 // zoneOfAddress returns nil for all zones.
 func (s *session) zoneOfAddress(v *vpc, address netip.Addr, named string) (*zone, error) {
-	sub := first(s.subnets.rows, func(sub *subnet) bool { return sub.vpc == v && sub.contains(address) })
+	sub := lists.First(s.subnets.rows, func(sub *subnet) bool { return sub.vpc == v && sub.contains(address) })
 	switch {
 	case sub != nil && agrees(named, sub.zone.id):
 		return sub.zone, nil
@@ -185,12 +187,12 @@ func (s *session) deregisterTargets(in *elb.DeregisterTargetsInput) (*elb.Deregi
 	if err != nil {
 		return nil, err
 	}
-	leaving := where(group.targets, func(t *target) bool { return !t.draining && slices.Contains(keys, t.targetKey) })
+	leaving := lists.Where(group.targets, func(t *target) bool { return !t.draining && slices.Contains(keys, t.targetKey) })
 	for _, t := range leaving {
 		t.draining = true
 	}
 	remove := func() {
-		group.targets = where(group.targets, func(t *target) bool { return !slices.Contains(leaving, t) })
+		group.targets = lists.Where(group.targets, func(t *target) bool { return !slices.Contains(leaving, t) })
 	}
 	if delay := group.attributes.number(deregistrationDelay); delay > 0 && group.loadBalancer() != nil {
 		s.after(&s.options.DrainTime, remove).limit = time.Duration(delay) * time.Second

@@ -8,6 +8,8 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/google/uuid"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const defaultSSLPolicy = "ELBSecurityPolicy-2016-08"
@@ -115,7 +117,7 @@ func (s *session) removeListenerCertificates(in *elb.RemoveListenerCertificatesI
 	if arn == l.tls.certificate && !slices.Contains(l.extraCertificates, arn) {
 		return nil, refuse("OperationNotPermitted", "The default certificate cannot be removed")
 	}
-	l.extraCertificates = without(l.extraCertificates, arn)
+	l.extraCertificates = lists.Without(l.extraCertificates, arn)
 	return &elb.RemoveListenerCertificatesOutput{}, nil
 }
 
@@ -124,7 +126,7 @@ func (s *session) describeListenerCertificates(in *elb.DescribeListenerCertifica
 	if err != nil {
 		return nil, err
 	}
-	all := each(l.extraCertificates, extraCertificate)
+	all := lists.Map(l.extraCertificates, extraCertificate)
 	if isSecure(l.protocol) {
 		all = slices.Insert(all, 0, elbtypes.Certificate{CertificateArn: new(l.tls.certificate), IsDefault: new(true)})
 	}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
@@ -36,10 +36,6 @@ type candidate struct {
 	traffic hop
 }
 
-func refused(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), network.ErrRefused)
-}
-
 // hostFor carries an NLB's TCP connections. A TLS listener passes the bytes on as they are.
 func (a *account) hostFor(lb *loadBalancer) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
@@ -48,14 +44,14 @@ func (a *account) hostFor(lb *loadBalancer) network.Host {
 		if err != nil {
 			return nil, err
 		}
-		a.runExaminations(ctx, each(candidates, func(c candidate) *examination { return c.examination }))
+		a.runExaminations(ctx, lists.Map(candidates, func(c candidate) *examination { return c.examination }))
 		// With no healthy target, an NLB fails open and tries them all.
-		if passing := where(candidates, func(c candidate) bool { return c.health.State == healthy.State }); len(passing) > 0 {
+		if passing := lists.Where(candidates, func(c candidate) bool { return c.health.State == healthy.State }); len(passing) > 0 {
 			candidates = passing
 		}
-		candidates = where(candidates, func(c candidate) bool { return !c.traffic.blocked })
+		candidates = lists.Where(candidates, func(c candidate) bool { return !c.traffic.blocked })
 		if len(candidates) == 0 {
-			return nil, refused("%s has no target that its security groups let it reach", lb.name)
+			return nil, network.Refused("%s has no target that its security groups let it reach", lb.name)
 		}
 		return candidates[turn%len(candidates)].traffic.open(ctx, a.network)
 	}
@@ -70,13 +66,13 @@ func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates
 	}
 	switch {
 	case !lb.active:
-		return nil, 0, refused("%s is provisioning", lb.name)
+		return nil, 0, network.Refused("%s is provisioning", lb.name)
 	case !lb.reachableFrom(flow.From):
-		return nil, 0, refused("%s has no route to %s", flow.From, lb.name)
+		return nil, 0, network.Refused("%s has no route to %s", flow.From, lb.name)
 	case !a.permitsTCP(lb.groups, ingress, client, int32(flow.Port)):
-		return nil, 0, refused("the security groups of %s do not admit %s on port %d", lb.name, flow.From, flow.Port)
+		return nil, 0, network.Refused("the security groups of %s do not admit %s on port %d", lb.name, flow.From, flow.Port)
 	case l == nil || l.protocol == elbtypes.ProtocolEnumUdp:
-		return nil, 0, refused("%s has no TCP listener on port %d", lb.name, flow.Port)
+		return nil, 0, network.Refused("%s has no TCP listener on port %d", lb.name, flow.Port)
 	}
 	// Weights are only stored: the heaviest group gets everything.
 	group := slices.MaxFunc(l.forwards, func(x, y forward) int { return cmp.Compare(x.weight, y.weight) }).group
@@ -136,7 +132,7 @@ func (a *account) hopTo(group *targetGroup, t *target, port int32, client *netwo
 
 func (h hop) open(ctx context.Context, n *network.Network) (net.Conn, error) {
 	if h.blocked {
-		return nil, refused("security groups keep %s from %s", h.from, h.target)
+		return nil, network.Refused("security groups keep %s from %s", h.from, h.target)
 	}
 	conn, err := n.Dial(ctx, network.Flow{From: h.from, To: h.target.Addr().String(), Port: int(h.target.Port())})
 	if err != nil || h.preamble == nil {

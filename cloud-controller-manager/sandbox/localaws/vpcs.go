@@ -8,6 +8,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // VPCSpec describes a VPC.
@@ -70,7 +72,7 @@ var vpcFilters = filterSet[*vpc]{
 
 func (s *session) describeVPCs(in *ec2.DescribeVpcsInput) (*ec2.DescribeVpcsOutput, error) {
 	vpcs, next, err := describeEC2(s, &s.vpcs, vpcKind, vpcFilters, ec2Query{in.VpcIds, in.Filters, in.MaxResults, in.NextToken})
-	return &ec2.DescribeVpcsOutput{Vpcs: each(vpcs, (*vpc).describe), NextToken: next}, err
+	return &ec2.DescribeVpcsOutput{Vpcs: lists.Map(vpcs, (*vpc).describe), NextToken: next}, err
 }
 
 func (v *vpc) describe() ec2types.Vpc {
@@ -100,14 +102,14 @@ var routeTableFilters = filterSet[*routeTable]{
 	},
 	"route-table-id": func(t *routeTable) []string { return one(t.id) },
 	"route.gateway-id": func(t *routeTable) []string {
-		return each(t.describe().Routes, func(route ec2types.Route) string { return *route.GatewayId })
+		return lists.Map(t.describe().Routes, func(route ec2types.Route) string { return *route.GatewayId })
 	},
 	"vpc-id": func(t *routeTable) []string { return one(t.vpc.id) },
 }
 
 func (s *session) describeRouteTables(in *ec2.DescribeRouteTablesInput) (*ec2.DescribeRouteTablesOutput, error) {
 	tables, next, err := describeEC2(s, &s.routeTables, routeTableKind, routeTableFilters, ec2Query{in.RouteTableIds, in.Filters, in.MaxResults, in.NextToken})
-	return &ec2.DescribeRouteTablesOutput{RouteTables: each(tables, (*routeTable).describe), NextToken: next}, err
+	return &ec2.DescribeRouteTablesOutput{RouteTables: lists.Map(tables, (*routeTable).describe), NextToken: next}, err
 }
 
 func (t *routeTable) describe() ec2types.RouteTable {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // ZoneType tells regular zones from those at the edge of a region.
@@ -54,17 +56,17 @@ func (s *session) describeAvailabilityZones(in *ec2.DescribeAvailabilityZonesInp
 		}
 	}
 	for _, id := range in.ZoneIds {
-		if first(zones, func(z *zone) bool { return z.zoneID == id }) == nil {
+		if lists.First(zones, func(z *zone) bool { return z.zoneID == id }) == nil {
 			return nil, invalidParameter("Invalid availability zone ID: [%s]", id)
 		}
 	}
 	if len(in.ZoneNames)+len(in.ZoneIds) > 0 {
-		zones = where(zones, func(z *zone) bool {
+		zones = lists.Where(zones, func(z *zone) bool {
 			return slices.Contains(in.ZoneNames, z.id) || slices.Contains(in.ZoneIds, z.zoneID)
 		})
 	}
 	zones, err := zoneFilters.apply(zones, in.Filters)
-	return &ec2.DescribeAvailabilityZonesOutput{AvailabilityZones: each(zones, func(z *zone) ec2types.AvailabilityZone {
+	return &ec2.DescribeAvailabilityZonesOutput{AvailabilityZones: lists.Map(zones, func(z *zone) ec2types.AvailabilityZone {
 		return ec2types.AvailabilityZone{
 			RegionName: new(Region),
 			State:      ec2types.AvailabilityZoneStateAvailable,

@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const (
@@ -31,7 +33,7 @@ var regions = []*region{
 }
 
 func findRegion(slug string) *region {
-	return find(regions, func(r *region) bool { return r.slug == slug })
+	return lists.First(regions, func(r *region) bool { return r.slug == slug })
 }
 
 func (r *region) view() *godo.Region {

@@ -3,6 +3,8 @@ package localdo
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // Addresses are names on the network and are never dialled. Even so they come
@@ -48,7 +50,7 @@ func (c *Cloud) AddBYOIP(ip string) {
 	address := netip.MustParseAddr(ip)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.addresses.broughtIn = with(c.addresses.broughtIn, address)
+	c.addresses.broughtIn = lists.With(c.addresses.broughtIn, address)
 }
 
 // RejectRange makes the API answer 422 to any request that holds exactly this
@@ -61,7 +63,7 @@ func (c *Cloud) RejectRange(cidr string) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rejectedRanges = with(c.rejectedRanges, rejected)
+	c.rejectedRanges = lists.With(c.rejectedRanges, rejected)
 }
 
 // parseRange reads a CIDR block or a single address.

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/digitalocean/godo"
+	"github.com/google/uuid"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const certificateLifetime = 90 * 24 * time.Hour
@@ -14,7 +17,7 @@ const certificateLifetime = 90 * 24 * time.Hour
 func (c *Cloud) AddCertificate(name, kind string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if find(c.certificates, func(other *godo.Certificate) bool { return other.Name == name }) != nil {
+	if lists.First(c.certificates, func(other *godo.Certificate) bool { return other.Name == name }) != nil {
 		panic("localdo: there is already a certificate named " + name)
 	}
 	return c.issueCertificate(name, kind)
@@ -30,7 +33,7 @@ func (c *Cloud) RenewCertificate(id string) string {
 	if old == nil {
 		panic("localdo: no certificate " + id)
 	}
-	c.certificates = without(c.certificates, old)
+	c.certificates = lists.Without(c.certificates, old)
 	renewed := c.issueCertificate(old.Name, old.Type)
 	for _, lb := range c.loadBalancers {
 		for i, rule := range lb.settings.ForwardingRules {
@@ -45,7 +48,7 @@ func (c *Cloud) RenewCertificate(id string) string {
 func (c *Cloud) issueCertificate(name, kind string) string {
 	now := time.Now()
 	certificate := &godo.Certificate{
-		ID:       newUUID(),
+		ID:       uuid.NewString(),
 		Name:     name,
 		Type:     kind,
 		State:    "verified",
@@ -57,7 +60,7 @@ func (c *Cloud) issueCertificate(name, kind string) string {
 }
 
 func (c *Cloud) certificate(id string) *godo.Certificate {
-	return find(c.certificates, func(certificate *godo.Certificate) bool { return certificate.ID == id })
+	return lists.First(c.certificates, func(certificate *godo.Certificate) bool { return certificate.ID == id })
 }
 
 func (c *Cloud) getCertificate(r *request) (reply, *apiError) {
@@ -70,6 +73,6 @@ func (c *Cloud) getCertificate(r *request) (reply, *apiError) {
 
 func (c *Cloud) listCertificates(r *request) (reply, *apiError) {
 	name := r.URL.Query().Get("name")
-	matches := where(c.certificates, func(certificate *godo.Certificate) bool { return name == "" || certificate.Name == name })
+	matches := lists.Where(c.certificates, func(certificate *godo.Certificate) bool { return name == "" || certificate.Name == name })
 	return page(r, "certificates", matches, itself), nil
 }

@@ -2,11 +2,14 @@ package localdo
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
 
 const maxPort = 65535
+
+var uuidPattern = regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`)
 
 func checkOneOf(field, value string, accepted ...string) *apiError {
 	if !slices.Contains(accepted, value) {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/digitalocean/godo"
+	"github.com/google/uuid"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
@@ -23,9 +24,6 @@ import (
 
 // Options tunes the cloud. The zero value is instant and has no quotas.
 type Options struct {
-	// Network carries the traffic; nil gives the cloud one of its own. Only Start reads it.
-	Network *network.Network
-
 	// ProvisionTime is how long a load balancer stays "new". At zero, only the
 	// reply to its creation shows that status.
 	ProvisionTime time.Duration
@@ -86,15 +84,12 @@ type Cloud struct {
 // Start serves an empty account on 127.0.0.1. It panics if it cannot listen.
 func Start(options Options) *Cloud {
 	c := &Cloud{
-		network:       options.Network,
+		network:       &network.Network{},
 		options:       options,
-		token:         "local-" + newUUID(),
+		token:         "local-" + uuid.NewString(),
 		spent:         map[string]requestLog{},
 		addresses:     newAddressPools(),
 		lastDropletID: 100_000,
-	}
-	if c.network == nil {
-		c.network = &network.Network{}
 	}
 	c.api = listen(c.apiHandler())
 	c.console = listen(c.consoleHandler())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/digitalocean/godo"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
@@ -71,7 +72,7 @@ func (c *Cloud) AddDroplet(spec DropletSpec) godo.Droplet {
 		gpu:     spec.GPU,
 		region:  home,
 		vpc:     cmp.Or(spec.VPC, home.defaultVPC),
-		tags:    distinct(mapped(spec.Tags, c.ensureTag)),
+		tags:    lists.Distinct(lists.Map(spec.Tags, c.ensureTag)),
 		host:    spec.Host,
 		private: c.addresses.nextPrivate(),
 	}
@@ -108,18 +109,18 @@ func (c *Cloud) DeleteDroplet(id int) {
 		return
 	}
 	c.detach(d.addresses())
-	c.droplets = without(c.droplets, d)
+	c.droplets = lists.Without(c.droplets, d)
 	for _, lb := range c.loadBalancers {
-		lb.settings.DropletIDs = without(lb.settings.DropletIDs, id)
+		lb.settings.DropletIDs = lists.Without(lb.settings.DropletIDs, id)
 	}
 	for _, fw := range c.firewalls {
-		fw.dropletIDs = without(fw.dropletIDs, id)
-		fw.prunePeers(func(peers *godo.Sources) { peers.DropletIDs = without(peers.DropletIDs, id) })
+		fw.dropletIDs = lists.Without(fw.dropletIDs, id)
+		fw.prunePeers(func(peers *godo.Sources) { peers.DropletIDs = lists.Without(peers.DropletIDs, id) })
 	}
 }
 
 func (c *Cloud) droplet(id int) *droplet {
-	return find(c.droplets, func(d *droplet) bool { return d.id == id })
+	return lists.First(c.droplets, func(d *droplet) bool { return d.id == id })
 }
 
 // dropletByText returns nil for anything but the decimal ID of a droplet.
@@ -132,7 +133,7 @@ func (c *Cloud) dropletByText(text string) *droplet {
 }
 
 func (c *Cloud) dropletsTagged(tag string) []*droplet {
-	return where(c.droplets, func(d *droplet) bool { return slices.Contains(d.tags, tag) })
+	return lists.Where(c.droplets, func(d *droplet) bool { return slices.Contains(d.tags, tag) })
 }
 
 func (c *Cloud) checkDropletsExist(ids []int) *apiError {
@@ -145,7 +146,7 @@ func (c *Cloud) checkDropletsExist(ids []int) *apiError {
 }
 
 func (d *droplet) addresses() []netip.Addr {
-	return where([]netip.Addr{d.private, d.public, d.ipv6}, netip.Addr.IsValid)
+	return lists.Where([]netip.Addr{d.private, d.public, d.ipv6}, netip.Addr.IsValid)
 }
 
 func (d *droplet) view() godo.Droplet {
@@ -194,7 +195,7 @@ func (c *Cloud) listDroplets(r *request) (reply, *apiError) {
 	if err := checkOneOf("type", cmp.Or(kind, "droplets"), "droplets", "gpus"); err != nil {
 		return reply{}, err
 	}
-	matches := where(c.droplets, func(d *droplet) bool {
+	matches := lists.Where(c.droplets, func(d *droplet) bool {
 		return d.gpu == (kind == "gpus") &&
 			(name == "" || strings.EqualFold(d.name, name)) &&
 			(tag == "" || slices.Contains(d.tags, tag))

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const maxPeersPerRule = 1000
@@ -63,7 +65,7 @@ func (c *Cloud) parseRules(sent godo.FirewallRequest) ([]firewallRule, *apiError
 	rules := make([]firewallRule, len(all))
 	for i, rule := range all {
 		ports, portsErr := c.parsePorts(rule.Protocol, rule.PortRange)
-		peers := mapPeers(*cmp.Or(rule.Sources, &godo.Sources{}), distinct, distinct)
+		peers := mapPeers(*cmp.Or(rule.Sources, &godo.Sources{}), lists.Distinct, lists.Distinct)
 		if err := cmp.Or(
 			checkOneOf("protocol", rule.Protocol, "tcp", "udp", "icmp"),
 			portsErr,
@@ -122,11 +124,11 @@ func mapPeers(p godo.Sources, texts func([]string) []string, ids func([]int) []i
 
 func (r firewallRule) equal(other firewallRule) bool {
 	return r.outbound == other.outbound && r.protocol == other.protocol && r.ports == other.ports && r.deny == other.deny &&
-		sameSet(r.peers.Addresses, other.peers.Addresses) &&
-		sameSet(r.peers.Tags, other.peers.Tags) &&
-		sameSet(r.peers.DropletIDs, other.peers.DropletIDs) &&
-		sameSet(r.peers.LoadBalancerUIDs, other.peers.LoadBalancerUIDs) &&
-		sameSet(r.peers.KubernetesIDs, other.peers.KubernetesIDs)
+		lists.SameSet(r.peers.Addresses, other.peers.Addresses) &&
+		lists.SameSet(r.peers.Tags, other.peers.Tags) &&
+		lists.SameSet(r.peers.DropletIDs, other.peers.DropletIDs) &&
+		lists.SameSet(r.peers.LoadBalancerUIDs, other.peers.LoadBalancerUIDs) &&
+		lists.SameSet(r.peers.KubernetesIDs, other.peers.KubernetesIDs)
 }
 
 // Unconfirmed: a repeated rule is stored once, rules that merely share a port
@@ -154,7 +156,7 @@ func (c *Cloud) removeFirewallRules(fw *firewall, sent godo.FirewallRequest) *ap
 	if err != nil {
 		return err
 	}
-	fw.rules = where(fw.rules, func(rule firewallRule) bool { return !slices.ContainsFunc(rules, rule.equal) })
+	fw.rules = lists.Where(fw.rules, func(rule firewallRule) bool { return !slices.ContainsFunc(rules, rule.equal) })
 	return checkNotEmpty("inbound_rules or outbound_rules", rules)
 }
 
@@ -164,5 +166,5 @@ func (fw *firewall) prunePeers(prune func(*godo.Sources)) {
 	for i := range fw.rules {
 		prune(&fw.rules[i].peers)
 	}
-	fw.rules = where(fw.rules, func(rule firewallRule) bool { return countPeers(rule.peers) > 0 })
+	fw.rules = lists.Where(fw.rules, func(rule firewallRule) bool { return countPeers(rule.peers) > 0 })
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // Source is where a packet comes from. The zero value is Internet.
@@ -54,7 +56,7 @@ func (c *Cloud) identify(source Source) peer {
 		}
 	}
 	source.Address = cmp.Or(source.Address, Internet)
-	return peer{source, find(c.droplets, func(d *droplet) bool { return slices.Contains(d.addresses(), source.Address) })}
+	return peer{source, lists.First(c.droplets, func(d *droplet) bool { return slices.Contains(d.addresses(), source.Address) })}
 }
 
 // permits is open without a firewall, and otherwise the union of their rules.
@@ -63,7 +65,7 @@ func (c *Cloud) permits(d *droplet, p packet) bool {
 	firewalls := c.firewallsOf(d)
 	allowed := len(firewalls) == 0
 	for _, fw := range firewalls {
-		for _, rule := range where(fw.rules, p.matches) {
+		for _, rule := range lists.Where(fw.rules, p.matches) {
 			if rule.deny {
 				return false
 			}

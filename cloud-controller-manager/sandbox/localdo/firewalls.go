@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/digitalocean/godo"
+	"github.com/google/uuid"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const (
@@ -32,11 +35,11 @@ type firewall struct {
 func (c *Cloud) Firewalls() []godo.Firewall {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return mapped(c.firewalls, func(fw *firewall) godo.Firewall { return deepCopy(fw.view("")) })
+	return lists.Map(c.firewalls, func(fw *firewall) godo.Firewall { return deepCopy(fw.view("")) })
 }
 
 func (c *Cloud) firewall(id string) *firewall {
-	return find(c.firewalls, func(fw *firewall) bool { return fw.id == id })
+	return lists.First(c.firewalls, func(fw *firewall) bool { return fw.id == id })
 }
 
 func (fw *firewall) covers(d *droplet) bool {
@@ -44,7 +47,7 @@ func (fw *firewall) covers(d *droplet) bool {
 }
 
 func (c *Cloud) firewallsOf(d *droplet) []*firewall {
-	return where(c.firewalls, func(fw *firewall) bool { return fw.covers(d) })
+	return lists.Where(c.firewalls, func(fw *firewall) bool { return fw.covers(d) })
 }
 
 // view spells the action of an allowing rule as allow.
@@ -96,7 +99,7 @@ func (c *Cloud) readBackFirewall(fw *firewall) godo.Firewall {
 // ever shows them as waiting.
 func (c *Cloud) pendingReply(status int, fw *firewall) reply {
 	shown := c.readBackFirewall(fw)
-	for _, d := range where(c.droplets, fw.covers) {
+	for _, d := range lists.Where(c.droplets, fw.covers) {
 		shown.Status = "waiting"
 		shown.PendingChanges = append(shown.PendingChanges, godo.PendingChange{DropletID: d.id, Status: "waiting"})
 	}
@@ -124,7 +127,7 @@ func (c *Cloud) getFirewall(r *request) (reply, *apiError) {
 }
 
 func (c *Cloud) createFirewall(r *request) (reply, *apiError) {
-	fw := &firewall{id: newUUID(), created: time.Now()}
+	fw := &firewall{id: uuid.NewString(), created: time.Now()}
 	if err := c.changeFirewall(fw, r, (*Cloud).fillFirewall); err != nil {
 		return reply{}, err
 	}
@@ -148,7 +151,7 @@ func (c *Cloud) deleteFirewall(r *request) (reply, *apiError) {
 	if fw == nil {
 		return reply{}, notFound()
 	}
-	c.firewalls = without(c.firewalls, fw)
+	c.firewalls = lists.Without(c.firewalls, fw)
 	return noContent, nil
 }
 
@@ -193,29 +196,29 @@ func (c *Cloud) fillFirewall(fw *firewall, sent godo.FirewallRequest) *apiError 
 	if !firewallNamePattern.MatchString(sent.Name) {
 		return invalid("name %q must be two or more letters, digits, dots and dashes, and start with a letter or digit", sent.Name)
 	}
-	if find(c.firewalls, func(other *firewall) bool { return other.id != fw.id && other.name == sent.Name }) != nil {
+	if lists.First(c.firewalls, func(other *firewall) bool { return other.id != fw.id && other.name == sent.Name }) != nil {
 		return &apiError{http.StatusConflict, "conflict", "another firewall already has the name " + sent.Name}
 	}
-	fw.name, fw.rules, fw.dropletIDs, fw.tags = sent.Name, nil, distinct(sent.DropletIDs), distinct(sent.Tags)
+	fw.name, fw.rules, fw.dropletIDs, fw.tags = sent.Name, nil, lists.Distinct(sent.DropletIDs), lists.Distinct(sent.Tags)
 	return cmp.Or(c.addFirewallRules(fw, sent), c.checkDropletsExist(sent.DropletIDs), c.checkTagsExist(sent.Tags...))
 }
 
 func (c *Cloud) addFirewallDroplets(fw *firewall, sent godo.FirewallRequest) *apiError {
-	fw.dropletIDs = with(fw.dropletIDs, sent.DropletIDs...)
+	fw.dropletIDs = lists.With(fw.dropletIDs, sent.DropletIDs...)
 	return cmp.Or(checkNotEmpty("droplet_ids", sent.DropletIDs), c.checkDropletsExist(sent.DropletIDs))
 }
 
 func (c *Cloud) removeFirewallDroplets(fw *firewall, sent godo.FirewallRequest) *apiError {
-	fw.dropletIDs = without(fw.dropletIDs, sent.DropletIDs...)
+	fw.dropletIDs = lists.Without(fw.dropletIDs, sent.DropletIDs...)
 	return cmp.Or(checkNotEmpty("droplet_ids", sent.DropletIDs), c.checkDropletsExist(sent.DropletIDs))
 }
 
 func (c *Cloud) addFirewallTags(fw *firewall, sent godo.FirewallRequest) *apiError {
-	fw.tags = with(fw.tags, sent.Tags...)
+	fw.tags = lists.With(fw.tags, sent.Tags...)
 	return cmp.Or(checkNotEmpty("tags", sent.Tags), c.checkTagsExist(sent.Tags...))
 }
 
 func (c *Cloud) removeFirewallTags(fw *firewall, sent godo.FirewallRequest) *apiError {
-	fw.tags = without(fw.tags, sent.Tags...)
+	fw.tags = lists.Without(fw.tags, sent.Tags...)
 	return cmp.Or(checkNotEmpty("tags", sent.Tags), c.checkTagsExist(sent.Tags...))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // The load balancer keeps these entry ports for itself.
@@ -31,7 +33,7 @@ func (c *Cloud) checkForwardingRules(s godo.LoadBalancerRequest) *apiError {
 		}
 		taken[listenerOf(rule)] = true
 	}
-	if len(where(s.ForwardingRules, func(rule godo.ForwardingRule) bool { return rule.EntryProtocol == "http3" })) > 1 {
+	if len(lists.Where(s.ForwardingRules, func(rule godo.ForwardingRule) bool { return rule.EntryProtocol == "http3" })) > 1 {
 		return invalid("only one forwarding rule can be http3")
 	}
 	return checkNotEmpty("forwarding_rules", s.ForwardingRules)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 type loadBalancer struct {
@@ -33,7 +35,7 @@ type loadBalancer struct {
 func (c *Cloud) LoadBalancers() []godo.LoadBalancer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return mapped(c.loadBalancers, c.trueState)
+	return lists.Map(c.loadBalancers, c.trueState)
 }
 
 // LoadBalancer is LoadBalancers for one ID.
@@ -89,7 +91,7 @@ func (c *Cloud) FinishProvisioning() {
 }
 
 func (c *Cloud) loadBalancer(id string) *loadBalancer {
-	return find(c.loadBalancers, func(lb *loadBalancer) bool { return lb.id == id })
+	return lists.First(c.loadBalancers, func(lb *loadBalancer) bool { return lb.id == id })
 }
 
 func (c *Cloud) reserveAddresses(lb *loadBalancer) {
@@ -140,7 +142,7 @@ func (c *Cloud) setStatus(lb *loadBalancer, status string) {
 }
 
 func (lb *loadBalancer) frontAddresses() []netip.Addr {
-	return where([]netip.Addr{lb.ipv4, lb.ipv6}, netip.Addr.IsValid)
+	return lists.Where([]netip.Addr{lb.ipv4, lb.ipv6}, netip.Addr.IsValid)
 }
 
 func (lb *loadBalancer) isInternal() bool {
@@ -153,9 +155,9 @@ func (lb *loadBalancer) passesThrough() bool {
 
 func (c *Cloud) backends(lb *loadBalancer) []*droplet {
 	if lb.settings.Tag == "" {
-		return mapped(lb.settings.DropletIDs, c.droplet)
+		return lists.Map(lb.settings.DropletIDs, c.droplet)
 	}
-	return where(c.dropletsTagged(lb.settings.Tag), func(d *droplet) bool { return canReach(lb.settings, d) })
+	return lists.Where(c.dropletsTagged(lb.settings.Tag), func(d *droplet) bool { return canReach(lb.settings, d) })
 }
 
 func canReach(settings godo.LoadBalancerRequest, d *droplet) bool {

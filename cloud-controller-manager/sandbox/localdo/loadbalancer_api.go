@@ -7,13 +7,16 @@ import (
 	"time"
 
 	"github.com/digitalocean/godo"
+	"github.com/google/uuid"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // Unconfirmed: only godo knows the names and uuids filters, so they are ignored
 // unless FilterLists is set.
 func (c *Cloud) listLoadBalancers(r *request) (reply, *apiError) {
 	names, ids := r.URL.Query()["names"], r.URL.Query()["uuids"]
-	matches := where(c.loadBalancers, func(lb *loadBalancer) bool {
+	matches := lists.Where(c.loadBalancers, func(lb *loadBalancer) bool {
 		return !c.options.FilterLists ||
 			(names == nil || slices.Contains(names, lb.settings.Name)) && (ids == nil || slices.Contains(ids, lb.id))
 	})
@@ -47,8 +50,8 @@ func (c *Cloud) createLoadBalancer(r *request) (reply, *apiError) {
 	if sent.ValidateOnly {
 		return c.loadBalancerReply(r, http.StatusAccepted, lb), nil
 	}
-	lb.id = newUUID()
-	lb.tags = distinct(mapped(sent.Tags, c.ensureTag))
+	lb.id = uuid.NewString()
+	lb.tags = lists.Distinct(lists.Map(sent.Tags, c.ensureTag))
 	c.reserveAddresses(lb)
 	c.loadBalancers = append(c.loadBalancers, lb)
 	accepted := c.loadBalancerReply(r, http.StatusAccepted, lb)
@@ -88,7 +91,7 @@ func (c *Cloud) deleteLoadBalancer(r *request) (reply, *apiError) {
 	}
 	lb.stopProvisioning()
 	c.detach(lb.frontAddresses())
-	c.loadBalancers = without(c.loadBalancers, lb)
+	c.loadBalancers = lists.Without(c.loadBalancers, lb)
 	return noContent, nil
 }
 
@@ -128,7 +131,7 @@ func editLoadBalancer(edit func(c *Cloud, settings *godo.LoadBalancerRequest, se
 }
 
 func (c *Cloud) addBackends(settings *godo.LoadBalancerRequest, sent godo.LoadBalancerRequest) *apiError {
-	settings.DropletIDs = with(settings.DropletIDs, sent.DropletIDs...)
+	settings.DropletIDs = lists.With(settings.DropletIDs, sent.DropletIDs...)
 	return cmp.Or(checkNotEmpty("droplet_ids", sent.DropletIDs), c.checkBackends(*settings))
 }
 
@@ -137,7 +140,7 @@ func (c *Cloud) removeBackends(settings *godo.LoadBalancerRequest, sent godo.Loa
 	if settings.Tag != "" {
 		return invalid("the droplets of this load balancer are chosen by tag")
 	}
-	settings.DropletIDs = without(settings.DropletIDs, sent.DropletIDs...)
+	settings.DropletIDs = lists.Without(settings.DropletIDs, sent.DropletIDs...)
 	return cmp.Or(checkNotEmpty("droplet_ids", sent.DropletIDs), c.checkDropletsExist(sent.DropletIDs))
 }
 
@@ -148,6 +151,6 @@ func (c *Cloud) addForwardingRules(settings *godo.LoadBalancerRequest, sent godo
 
 // Unconfirmed: a rule must match in every field, and one that does not is passed over.
 func (c *Cloud) removeForwardingRules(settings *godo.LoadBalancerRequest, sent godo.LoadBalancerRequest) *apiError {
-	settings.ForwardingRules = without(settings.ForwardingRules, sent.ForwardingRules...)
+	settings.ForwardingRules = lists.Without(settings.ForwardingRules, sent.ForwardingRules...)
 	return cmp.Or(checkNotEmpty("forwarding_rules", sent.ForwardingRules), c.checkForwardingRules(*settings))
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 var loadBalancerNamePattern = regexp.MustCompile(`^[[:alnum:]]([[:alnum:].-]{0,253}[[:alnum:].])?$`)
@@ -91,7 +93,7 @@ func (c *Cloud) checkLoadBalancerName(name string, existing *loadBalancer) *apiE
 	if !c.options.UniqueNames || existing != nil && existing.settings.Name == name {
 		return nil
 	}
-	if find(c.loadBalancers, func(other *loadBalancer) bool { return other.settings.Name == name }) != nil {
+	if lists.First(c.loadBalancers, func(other *loadBalancer) bool { return other.settings.Name == name }) != nil {
 		return invalid("a load balancer named %q already exists", name)
 	}
 	return nil
@@ -140,8 +142,8 @@ func checkStickySessions(sticky godo.StickySessions) *apiError {
 	return checkOneOf("sticky_sessions.type", sticky.Type, "none", "cookies")
 }
 
-func (c *Cloud) checkSourceLists(lists godo.LBFirewall) *apiError {
-	for _, entry := range slices.Concat(lists.Allow, lists.Deny) {
+func (c *Cloud) checkSourceLists(sources godo.LBFirewall) *apiError {
+	for _, entry := range slices.Concat(sources.Allow, sources.Deny) {
 		kind, text, _ := strings.Cut(entry, ":")
 		isBlock := strings.Contains(text, "/")
 		if wellFormed := kind == "ip" && !isBlock || kind == "cidr" && isBlock; !wellFormed {
@@ -186,7 +188,7 @@ func (c *Cloud) checkBroughtInAddress(sent godo.LoadBalancerRequest) *apiError {
 		return invalid("ip %q is not a BYOIP address of this account", sent.IP)
 	case sent.Network == godo.LoadBalancerNetworkTypeInternal:
 		return invalid("an internal load balancer cannot have a public ip")
-	case find(c.loadBalancers, func(lb *loadBalancer) bool { return lb.ipv4 == address }) != nil:
+	case lists.First(c.loadBalancers, func(lb *loadBalancer) bool { return lb.ipv4 == address }) != nil:
 		return invalid("ip %s is already assigned", address)
 	}
 	return nil

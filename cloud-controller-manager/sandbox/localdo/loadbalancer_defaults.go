@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 var unitsBySize = map[string]uint32{"lb-small": 1, "lb-medium": 3, "lb-large": 6}
@@ -39,7 +41,7 @@ func withDefaults(s godo.LoadBalancerRequest) godo.LoadBalancerRequest {
 	s.HTTPIdleTimeoutSeconds = cmp.Or(s.HTTPIdleTimeoutSeconds, new(uint64(60)))
 	s.DisableLetsEncryptDNSRecords = cmp.Or(s.DisableLetsEncryptDNSRecords, new(false))
 	s.Firewall = cmp.Or(s.Firewall, &godo.LBFirewall{})
-	s.DropletIDs = distinct(s.DropletIDs)
+	s.DropletIDs = lists.Distinct(s.DropletIDs)
 	s.HealthCheck = healthCheckWithDefaults(*cmp.Or(s.HealthCheck, &godo.HealthCheck{}))
 	if s.StickySessions == nil || cmp.Or(s.StickySessions.Type, "none") == "none" {
 		s.StickySessions = &godo.StickySessions{Type: "none"}

@@ -1,6 +1,10 @@
 package localdo
 
-import "github.com/digitalocean/godo"
+import (
+	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
+)
 
 func (c *Cloud) trueState(lb *loadBalancer) godo.LoadBalancer {
 	s := lb.settings
@@ -25,7 +29,7 @@ func (c *Cloud) trueState(lb *loadBalancer) godo.LoadBalancer {
 		StickySessions:               s.StickySessions,
 		Firewall:                     s.Firewall,
 		Tag:                          s.Tag,
-		DropletIDs:                   mapped(c.backends(lb), func(d *droplet) int { return d.id }),
+		DropletIDs:                   lists.Map(c.backends(lb), func(d *droplet) int { return d.id }),
 		RedirectHttpToHttps:          s.RedirectHttpToHttps,
 		EnableProxyProtocol:          s.EnableProxyProtocol,
 		EnableBackendKeepalive:       s.EnableBackendKeepalive,
@@ -86,7 +90,7 @@ func (c *Cloud) readBack(r *request, lb *loadBalancer) loadBalancerJSON {
 		IP:           shown.IP,
 		Tag:          shown.Tag,
 		DropletIDs:   reordered(shown.DropletIDs),
-		ForwardingRules: mapped(reordered(shown.ForwardingRules), func(rule godo.ForwardingRule) forwardingRuleJSON {
+		ForwardingRules: lists.Map(reordered(shown.ForwardingRules), func(rule godo.ForwardingRule) forwardingRuleJSON {
 			return forwardingRuleJSON(rule)
 		}),
 		RedirectHTTPToHTTPS:    shown.RedirectHttpToHttps,

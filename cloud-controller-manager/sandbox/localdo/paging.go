@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 const (
@@ -35,7 +37,7 @@ func page[T, View any](r *request, kind string, items []T, view func(T) View) re
 		envelope.Pages = &links
 	}
 	return reply{http.StatusOK, encode(map[string]json.RawMessage{
-		kind:    encode(mapped(items[start:min(start+size, len(items))], view)),
+		kind:    encode(lists.Map(items[start:min(start+size, len(items))], view)),
 		"links": encode(envelope),
 		"meta":  encode(godo.Meta{Total: len(items)}),
 	})}

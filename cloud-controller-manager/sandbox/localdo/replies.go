@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -58,9 +61,11 @@ func (e *apiError) reply() reply {
 		ID        string `json:"id"`
 		Message   string `json:"message"`
 		RequestID string `json:"request_id"`
-	}{e.id, e.message, newUUID()})}
+	}{e.id, e.message, uuid.NewString()})}
 }
 
 func writeRefusal(w http.ResponseWriter, refusal tap.Refusal) {
 	(&apiError{refusal.Status, refusal.Code, refusal.Message}).reply().write(w)
 }
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

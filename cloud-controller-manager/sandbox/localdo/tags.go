@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/digitalocean/godo"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 var tagPattern = regexp.MustCompile(`^[\w:-]{1,255}$`)
@@ -21,7 +23,7 @@ func checkTagNames(names ...string) *apiError {
 }
 
 func (c *Cloud) checkTagsExist(names ...string) *apiError {
-	if missing := without(names, c.tags...); len(missing) > 0 {
+	if missing := lists.Without(names, c.tags...); len(missing) > 0 {
 		return invalid("tag %q does not exist", missing[0])
 	}
 	return nil
@@ -72,22 +74,22 @@ func (c *Cloud) deleteTag(r *request) (reply, *apiError) {
 	if !slices.Contains(c.tags, name) {
 		return reply{}, notFound()
 	}
-	c.tags = without(c.tags, name)
+	c.tags = lists.Without(c.tags, name)
 	for _, d := range c.droplets {
-		d.tags = without(d.tags, name)
+		d.tags = lists.Without(d.tags, name)
 	}
 	for _, lb := range c.loadBalancers {
-		lb.tags = without(lb.tags, name)
+		lb.tags = lists.Without(lb.tags, name)
 	}
 	for _, fw := range c.firewalls {
-		fw.tags = without(fw.tags, name)
-		fw.prunePeers(func(peers *godo.Sources) { peers.Tags = without(peers.Tags, name) })
+		fw.tags = lists.Without(fw.tags, name)
+		fw.prunePeers(func(peers *godo.Sources) { peers.Tags = lists.Without(peers.Tags, name) })
 	}
 	return noContent, nil
 }
 
-func (c *Cloud) tagResources(r *request) (reply, *apiError)   { return c.retag(r, with) }
-func (c *Cloud) untagResources(r *request) (reply, *apiError) { return c.retag(r, without) }
+func (c *Cloud) tagResources(r *request) (reply, *apiError)   { return c.retag(r, lists.With) }
+func (c *Cloud) untagResources(r *request) (reply, *apiError) { return c.retag(r, lists.Without) }
 
 // Unconfirmed: one unknown resource fails the whole call, with 422.
 func (c *Cloud) retag(r *request, change func(tags []string, names ...string) []string) (reply, *apiError) {
@@ -101,7 +103,7 @@ func (c *Cloud) retag(r *request, change func(tags []string, names ...string) []
 	if len(body.Resources) == 0 {
 		return reply{}, invalid("resources is required")
 	}
-	tagLists := mapped(body.Resources, c.tagsOf)
+	tagLists := lists.Map(body.Resources, c.tagsOf)
 	if i := slices.Index(tagLists, nil); i >= 0 {
 		return reply{}, invalid("%s %q does not exist", body.Resources[i].Type, body.Resources[i].ID)
 	}

@@ -3,7 +3,6 @@ package localdo
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/digitalocean/godo"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
@@ -28,10 +28,6 @@ func (c *Cloud) detach(addresses []netip.Addr) {
 	}
 }
 
-func refused(format string, args ...any) error {
-	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), network.ErrRefused)
-}
-
 // dropletHost puts the droplet's power switch and firewalls in front of what runs on it.
 func (c *Cloud) dropletHost(d *droplet) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
@@ -42,7 +38,7 @@ func (c *Cloud) dropletHost(d *droplet) network.Host {
 			return nil, err
 		}
 		if host == nil {
-			return nil, refused("nothing runs on droplet %s", d.name)
+			return nil, network.Refused("nothing runs on droplet %s", d.name)
 		}
 		return host(ctx, flow)
 	}
@@ -50,11 +46,11 @@ func (c *Cloud) dropletHost(d *droplet) network.Host {
 
 func (c *Cloud) checkArrival(d *droplet, flow network.Flow) error {
 	if d.status != statusActive {
-		return refused("droplet %s is %s", d.name, d.status)
+		return network.Refused("droplet %s is %s", d.name, d.status)
 	}
 	from := c.identify(Source{Address: flow.From})
 	if !c.permits(d, packet{protocol: "tcp", port: flow.Port, peer: from}) {
-		return refused("no firewall of droplet %s admits %s to port %d", d.name, from.Address, flow.Port)
+		return network.Refused("no firewall of droplet %s admits %s to port %d", d.name, from.Address, flow.Port)
 	}
 	return nil
 }
@@ -77,7 +73,7 @@ func (c *Cloud) loadBalancerHost(lb *loadBalancer) network.Host {
 		}
 		healthy := c.healthyHops(ctx, hops, check)
 		if len(healthy) == 0 {
-			return nil, refused("load balancer %s has no healthy backend that admits the flow", lb.id)
+			return nil, network.Refused("load balancer %s has no healthy backend that admits the flow", lb.id)
 		}
 
 		c.mu.Lock()
@@ -94,13 +90,13 @@ func (c *Cloud) openHops(lb *loadBalancer, flow network.Flow) ([]hop, godo.Healt
 	defer c.mu.Unlock()
 	check := *lb.settings.HealthCheck
 	if !lb.acceptsClient(flow.From) {
-		return nil, check, refused("load balancer %s does not accept %s", lb.id, flow.From)
+		return nil, check, network.Refused("load balancer %s does not accept %s", lb.id, flow.From)
 	}
-	rules := where(lb.settings.ForwardingRules, func(rule godo.ForwardingRule) bool {
+	rules := lists.Where(lb.settings.ForwardingRules, func(rule godo.ForwardingRule) bool {
 		return listenerOf(rule) == listener{port: flow.Port}
 	})
 	if len(rules) == 0 {
-		return nil, check, refused("load balancer %s has no rule for TCP port %d", lb.id, flow.Port)
+		return nil, check, network.Refused("load balancer %s has no rule for TCP port %d", lb.id, flow.Port)
 	}
 
 	var hops []hop
@@ -140,8 +136,8 @@ func (lb *loadBalancer) acceptsClient(client netip.Addr) bool {
 		_, text, _ := strings.Cut(entry, ":")
 		return rangeHolds(text, client)
 	}
-	lists := lb.settings.Firewall
-	return !slices.ContainsFunc(lists.Deny, holdsClient) && (len(lists.Allow) == 0 || slices.ContainsFunc(lists.Allow, holdsClient))
+	sources := lb.settings.Firewall
+	return !slices.ContainsFunc(sources.Deny, holdsClient) && (len(sources.Allow) == 0 || slices.ContainsFunc(sources.Allow, holdsClient))
 }
 
 // healthyHops probes now, so health has no history and the thresholds play no

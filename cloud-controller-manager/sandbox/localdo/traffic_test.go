@@ -92,7 +92,7 @@ func TestFlowsRotateOverRunningHealthyBackends(t *testing.T) {
 }
 
 func TestOnlyAnActiveLoadBalancerAnswers(t *testing.T) {
-	f := start(t, localdo.Options{Network: &network.Network{}})
+	f := start(t, localdo.Options{})
 	lb := f.createLoadBalancer(checkedRequest(f.addBackend(localdo.DropletSpec{Name: "a"}).ID))
 
 	f.SetLoadBalancerStatus(lb.ID, "errored")

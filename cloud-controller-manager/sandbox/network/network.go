@@ -20,6 +20,11 @@ import (
 // ErrRefused is the result of a connection that nothing accepts.
 var ErrRefused = errors.New("connection refused")
 
+// Refused returns ErrRefused with its reason.
+func Refused(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), ErrRefused)
+}
+
 // Flow is a TCP connection as the receiving host sees it.
 type Flow struct {
 	// From is the source address.
@@ -67,7 +72,7 @@ func (n *Network) Deliver(ctx context.Context, address string, flow Flow) (net.C
 	host, ok := n.hosts[address]
 	n.mu.RUnlock()
 	if !ok {
-		return nil, fmt.Errorf("no host at %s: %w", address, ErrRefused)
+		return nil, Refused("no host at %s", address)
 	}
 	return host(ctx, flow)
 }
