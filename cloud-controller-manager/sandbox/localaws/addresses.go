@@ -56,11 +56,3 @@ func (c *Cloud) AddElasticIP() string {
 	a.elasticIPs[id] = a.newPublicAddress()
 	return id
 }
-
-// optionalAddress leaves a zero address out of a reply.
-func optionalAddress(address netip.Addr) *string {
-	if !address.IsValid() {
-		return nil
-	}
-	return new(address.String())
-}

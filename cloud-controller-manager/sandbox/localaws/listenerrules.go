@@ -20,11 +20,3 @@ func (s *session) describeRules(in *elb.DescribeRulesInput) (*elb.DescribeRulesO
 		RuleArn: new(*listener.ListenerArn + defaultRuleSuffix), Priority: new("default"), IsDefault: new(true), Actions: listener.DefaultActions,
 	}}}, nil
 }
-
-// describeCapacityReservation never finds one, since none can be made here.
-func (s *session) describeCapacityReservation(in *elb.DescribeCapacityReservationInput) (*elb.DescribeCapacityReservationOutput, error) {
-	if _, err := s.findLoadBalancer(aws.ToString(in.LoadBalancerArn)); err != nil {
-		return nil, err
-	}
-	return &elb.DescribeCapacityReservationOutput{}, nil
-}

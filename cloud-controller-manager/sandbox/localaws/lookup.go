@@ -4,8 +4,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // ec2Kind is how EC2 names and pages one type of resource.
@@ -74,14 +75,6 @@ func describeEC2[T record](s *session, t *table[T], kind ec2Kind, set filterSet[
 	return ec2Page(rows, q.nextToken, int(valueOr(q.maxResults, int32(len(rows)))))
 }
 
-func ec2Page[T any](rows []T, token *string, size int) ([]T, *string, error) {
-	part, next, ok := page(rows, token, size)
-	if !ok {
-		return nil, nil, refuse("InvalidPaginationToken", "The token '%s' is not valid", aws.ToString(token))
-	}
-	return part, next, nil
-}
-
 // elbKind is how ELBv2 names one type of resource.
 type elbKind struct {
 	arn          *regexp.Regexp
@@ -147,4 +140,17 @@ func resolveBatch[T any](keys []string, lookup func(string) (T, error)) ([]T, er
 		return nil, invalid("A call may name at most %d resources, not %d", maxARNs, len(keys))
 	}
 	return resolve(keys, lookup)
+}
+
+// resolve looks up every distinct key, and fails whole if one fails.
+func resolve[T any](keys []string, lookup func(string) (T, error)) ([]T, error) {
+	var found []T
+	for _, key := range lists.Distinct(keys) {
+		item, err := lookup(key)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, item)
+	}
+	return found, nil
 }

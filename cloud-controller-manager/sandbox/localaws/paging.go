@@ -3,6 +3,8 @@ package localaws
 import (
 	"strconv"
 	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
 const pageTokenPrefix = "page-"
@@ -35,6 +37,14 @@ func elbPage[T any](rows []T, marker *string, pageSize *int32) ([]T, *string, er
 	part, next, ok := page(rows, marker, int(size))
 	if !ok {
 		return nil, nil, invalid("The marker '%s' is not valid", *marker)
+	}
+	return part, next, nil
+}
+
+func ec2Page[T any](rows []T, token *string, size int) ([]T, *string, error) {
+	part, next, ok := page(rows, token, size)
+	if !ok {
+		return nil, nil, refuse("InvalidPaginationToken", "The token '%s' is not valid", aws.ToString(token))
 	}
 	return part, next, nil
 }

@@ -132,7 +132,3 @@ func (sub *subnet) describe() ec2types.Subnet {
 	}
 	return out
 }
-
-func ec2ARN(resourceType, id string) string {
-	return "arn:aws:ec2:" + Region + ":" + AccountID + ":" + resourceType + "/" + id
-}

@@ -7,13 +7,9 @@
 package localdo
 
 import (
-	"fmt"
-	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/digitalocean/godo"
 	"github.com/google/uuid"
@@ -21,42 +17,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-// Options tunes the cloud. The zero value is instant and has no quotas.
-type Options struct {
-	// ProvisionTime is how long a load balancer stays "new". At zero, only the
-	// reply to its creation shows that status.
-	ProvisionTime time.Duration
-	// BusyAfterWrite is how long a changed load balancer refuses the next write.
-	BusyAfterWrite time.Duration
-	// Latency delays every call.
-	Latency time.Duration
-
-	// ShowTags returns a load balancer's own tags.
-	ShowTags bool
-	// ShowProxyProtocol returns health_check.proxy_protocol.
-	ShowProxyProtocol bool
-	// ShowDefaults returns the values that are otherwise left out while at their
-	// default: network, tls_cipher_policy, firewall and a firewall rule's action.
-	ShowDefaults bool
-	// FilterLists honours names= and uuids= when listing load balancers.
-	FilterLists bool
-	// UniqueNames refuses a load balancer name that is in use.
-	UniqueNames bool
-	// RefusePortZero refuses "0" as a way to write "all" in a tcp or udp firewall
-	// rule, as the API once did, although reads return it.
-	RefusePortZero bool
-	// DropNetworkOptions makes a network load balancer accept the HTTP, PROXY and
-	// stickiness options without storing them.
-	DropNetworkOptions bool
-
-	// RateLimits all apply at once; see RealRateLimits.
-	RateLimits []RateLimit
-	// MaxLoadBalancers is the account's quota; zero means none.
-	MaxLoadBalancers int
-	// MaxDropletsPerLoadBalancer limits droplets named by ID; zero means no limit.
-	MaxDropletsPerLoadBalancer int
-}
 
 // Cloud is one DigitalOcean account. Its methods are safe to call from any
 // goroutine, tap observers included.
@@ -152,36 +112,3 @@ func (c *Cloud) Client() *godo.Client {
 // requests are validated like any other, but skip the tap, latency and rate
 // limits, and it always sees tags and health_check.proxy_protocol.
 func (c *Cloud) Console() *godo.Client { return c.console.client() }
-
-type server struct {
-	url       string
-	http      *http.Server
-	transport *http.Transport
-}
-
-func listen(handler http.Handler) *server {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(fmt.Sprintf("localdo: %v", err))
-	}
-	s := &server{
-		url:       "http://" + listener.Addr().String(),
-		http:      &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute},
-		transport: &http.Transport{},
-	}
-	go func() { _ = s.http.Serve(listener) }() // It ends with ErrServerClosed.
-	return s
-}
-
-func (s *server) client(options ...godo.ClientOpt) *godo.Client {
-	client, err := godo.New(&http.Client{Transport: s.transport}, append(options, godo.SetBaseURL(s.url))...)
-	if err != nil {
-		panic(fmt.Sprintf("localdo: %v", err))
-	}
-	return client
-}
-
-func (s *server) close() {
-	_ = s.http.Close() // It can only fail on a listener that is closed already.
-	s.transport.CloseIdleConnections()
-}
