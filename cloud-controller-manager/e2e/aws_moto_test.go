@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/sdkhttp"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
@@ -37,7 +39,7 @@ func (w *world) awsStartMoto() aws.Config {
 	w.t.Cleanup(moto.Kill)
 
 	config := aws.Config{
-		Region: localaws.Region, BaseEndpoint: new(fmt.Sprint("http://127.0.0.1:", port)),
+		Region: localaws.Region, BaseEndpoint: new(fmt.Sprint("http://127.0.0.1:", port)), HTTPClient: sdkhttp.Wrap(&http.Client{}),
 		Credentials: credentials.NewStaticCredentialsProvider("moto", "moto", ""), Retryer: func() aws.Retryer { return aws.NopRetryer{} },
 	}
 	w.await("moto answers", func() error {

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/require"
@@ -214,10 +213,8 @@ func (w ruleWorld) readGroups() (groups []ruleGroup, _ error) {
 // attached with rules from before it was.
 func (w ruleWorld) readSecurityGroups() (groups []ruleGroup, _ error) {
 	ctx := context.WithoutCancel(w.ctx)
-	// Among so many reads, the SDK now and then loses a connection.
-	retrying := func(o *ec2.Options) { o.Retryer = retry.NewStandard() }
-	interfaces, interfacesErr := w.aws.API.EC2().DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{}, retrying)
-	all, err := w.aws.API.EC2().DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{}, retrying)
+	interfaces, interfacesErr := w.aws.API.EC2().DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{})
+	all, err := w.aws.API.EC2().DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{})
 	if err = errors.Join(err, interfacesErr); err != nil {
 		return nil, err
 	}

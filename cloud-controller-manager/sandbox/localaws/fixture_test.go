@@ -18,6 +18,7 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/sdkhttp"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
@@ -51,6 +52,7 @@ func start(t *testing.T, options localaws.Options) *fixture {
 		Region:       localaws.Region,
 		BaseEndpoint: new(f.URL()),
 		Credentials:  credentials.NewStaticCredentialsProvider(accessKey, "secret", ""),
+		HTTPClient:   sdkhttp.Wrap(&http.Client{}),
 		Retryer:      func() aws.Retryer { return aws.NopRetryer{} },
 	}
 	f.elb, f.ec2 = elb.NewFromConfig(f.config), ec2.NewFromConfig(f.config)
