@@ -1,13 +1,31 @@
 package process
 
-import "net"
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync/atomic"
+)
 
-// FreePort returns a TCP port on 127.0.0.1 that was free a moment ago.
-func FreePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
+// These ports lie below those that Linux and macOS choose by themselves, one of
+// which any other listener could be given before a child has bound it.
+const firstPort, portCount = 20_000, 10_000
+
+var (
+	// portOffset keeps processes that run side by side apart.
+	portOffset = rand.Int64N(portCount)
+	portsTried atomic.Int64
+)
+
+// FreePort returns a TCP port on 127.0.0.1 for a child to listen on, another each time.
+func FreePort() (_ int, err error) {
+	const attempts = 100
+	for range attempts {
+		port := firstPort + int((portOffset+portsTried.Add(1))%portCount)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			return port, listener.Close()
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port, nil
+	return 0, fmt.Errorf("finding a free port: %w", err)
 }

@@ -3,6 +3,7 @@ package process_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -119,4 +120,17 @@ func TestAMissingToolSaysHowToGetIt(t *testing.T) {
 	t.Chdir(t.TempDir())
 	_, err = process.Root()
 	require.ErrorContains(t, err, "inside a Fairlead checkout")
+}
+
+func TestFreePortRepeatsNoneAndPassesOverOneInUse(t *testing.T) {
+	first, err := process.FreePort()
+	require.NoError(t, err)
+	// If this fails, something else has the port, which serves as well.
+	if taken, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+1)); err == nil {
+		defer taken.Close()
+	}
+
+	second, err := process.FreePort()
+	require.NoError(t, err)
+	assert.NotContains(t, []int{first, first + 1}, second)
 }
