@@ -206,8 +206,7 @@ func TestDigitalOceanFirewallTakeover(t *testing.T) {
 	guard := w.doGuardPorts()
 	guard.release("tcp/8443")
 	w.Cloud.Tap().Observe(func(call tap.Call) {
-		needed := len(w.doAPI().LoadBalancers()) == 2
-		assert.True(t, !needed || w.doAdmits(8443, someone), "the allowed range is shut out after %s", call.Op)
+		assert.True(t, w.doAdmits(8443, someone) || len(w.doAPI().LoadBalancers()) < 2, "the allowed range is shut out after %s", call.Op)
 	})
 
 	w.start()

@@ -110,7 +110,7 @@ func TestDoctorPassesAWorkingSetUpAndFindsTheClustersFaults(t *testing.T) {
 		lease, err := leases.Get(w.ctx, "cloud-controller-manager", metav1.GetOptions{})
 		require.NoError(t, err)
 		renew := func(at time.Time) {
-			lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: new("old-leader"), LeaseDurationSeconds: new(int32(15)), RenewTime: &metav1.MicroTime{Time: at}}
+			lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: new("old-leader"), LeaseDurationSeconds: new(int32(600)), RenewTime: &metav1.MicroTime{Time: at}}
 			lease, err = leases.Update(w.ctx, lease, metav1.UpdateOptions{FieldManager: "cloud-controller-manager"})
 			require.NoError(t, err)
 		}

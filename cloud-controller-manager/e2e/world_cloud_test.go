@@ -107,8 +107,8 @@ func (w *world) probeAfterEachWrite(service *v1.Service, port int) (requireUnbro
 // awaitTraffic waits until requests to the port are answered by exactly these nodes.
 func (w *world) awaitTraffic(service *v1.Service, port int, nodes ...string) {
 	w.t.Helper()
-	service = w.get(service)
 	w.await(fmt.Sprintf("port %d of %s is answered by %v", port, service.Name, nodes), func() error {
+		service = w.get(service)
 		answered := map[string]bool{}
 		for range 2 * max(len(nodes), len(w.machines)) {
 			node, err := w.fetch(service, someone, port)

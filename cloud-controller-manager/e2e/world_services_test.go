@@ -100,7 +100,7 @@ func (w *world) get(service *v1.Service) *v1.Service {
 
 func (w *world) update(service *v1.Service, edits ...edit) (updated *v1.Service) {
 	w.t.Helper()
-	require.NoError(w.t, retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+	require.NoError(w.t, retry.RetryOnConflict(untilItsTurn, func() (err error) {
 		current := w.get(service)
 		for _, edit := range edits {
 			edit(current)
@@ -135,7 +135,7 @@ func (w *world) change(service *v1.Service, edits ...edit) *v1.Service {
 	return w.awaitReady(w.reconcile(service, edits...))
 }
 
-// awaitReady waits for an address and for all conditions to be true.
+// awaitReady waits for an address, for all conditions to be true, and for the nodes to route the Service.
 func (w *world) awaitReady(service *v1.Service) *v1.Service {
 	w.t.Helper()
 	w.await(service.Name+" is ready", func() error {
@@ -147,6 +147,9 @@ func (w *world) awaitReady(service *v1.Service) *v1.Service {
 		}
 		if addressOf(service) == "" {
 			return errors.New("it has no address")
+		}
+		if !w.Proxy.Routes(service) {
+			return errors.New("the nodes have yet to hear of it")
 		}
 		return nil
 	})

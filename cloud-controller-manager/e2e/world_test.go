@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
@@ -33,6 +34,9 @@ var (
 	clouds = []string{sandbox.DigitalOceanName, sandbox.AWSName}
 	outage = &tap.Refusal{Status: http.StatusServiceUnavailable, Message: "injected outage"}
 	denial = &tap.Refusal{Status: http.StatusForbidden, Message: "injected denial"}
+	// untilItsTurn retries an update for as long as a controller's writes may overtake it.
+	untilItsTurn = wait.Backoff{Duration: pollInterval, Steps: int(patience / pollInterval)}
+
 	// serial makes names unique among the tests that share a control plane.
 	serial atomic.Int64
 )
@@ -175,7 +179,7 @@ func (w *world) node(name string) *v1.Node {
 
 func (w *world) editNode(name string, edit func(*v1.Node)) {
 	w.t.Helper()
-	require.NoError(w.t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	require.NoError(w.t, retry.RetryOnConflict(untilItsTurn, func() error {
 		node := w.node(name)
 		edit(node)
 		_, err := w.kube.CoreV1().Nodes().Update(w.ctx, node, metav1.UpdateOptions{})

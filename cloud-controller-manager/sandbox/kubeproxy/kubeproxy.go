@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -65,6 +66,14 @@ func (p *Proxy) SetLocalEndpoints(namespace, service string, nodes ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.endpoints[cache.NewObjectName(namespace, service)] = slices.Clone(nodes)
+}
+
+// Routes reports whether the nodes have caught up with this state of a Service.
+func (p *Proxy) Routes(service *corev1.Service) bool {
+	object, _, _ := p.services.Get(service) // Reading a cache cannot fail.
+	known, ok := object.(*corev1.Service)
+	return ok && known.UID == service.UID &&
+		equality.Semantic.DeepEqual(known.Spec, service.Spec) && equality.Semantic.DeepEqual(known.Status.LoadBalancer, service.Status.LoadBalancer)
 }
 
 // Node returns the host to attach at the addresses of the named node.

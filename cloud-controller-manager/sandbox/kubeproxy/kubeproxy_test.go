@@ -39,7 +39,7 @@ func TestNodes(t *testing.T) {
 		{Name: "dns", Port: 53, NodePort: udpPort, Protocol: corev1.ProtocolUDP},
 	}})
 	web.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: vip}, {IP: proxiedIP, IPMode: new(corev1.LoadBalancerIPModeProxy)}}
-	_, err = services.UpdateStatus(t.Context(), web, metav1.UpdateOptions{})
+	published, err := services.UpdateStatus(t.Context(), web, metav1.UpdateOptions{})
 	require.NoError(t, err)
 
 	proxy, err := kubeproxy.Start(t.Context(), plane.Client)
@@ -50,7 +50,9 @@ func TestNodes(t *testing.T) {
 		n.Attach(to, proxy.Node(node))
 		return n.Get(t.Context(), network.Flow{To: to, Port: port}, path)
 	}
-	require.Eventually(t, func() bool { _, err := get("b", vip, 80, "/"); return err == nil }, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return proxy.Routes(published) }, time.Minute, 10*time.Millisecond)
+	published.Status.LoadBalancer.Ingress = nil
+	assert.False(t, proxy.Routes(published))
 	_, err = get("b", "10.0.0.1", localPort, "/")
 	require.NoError(t, err, "every node has an endpoint at first")
 	proxy.SetLocalEndpoints("default", "local", "a")
