@@ -125,6 +125,6 @@ func TestAWSNodes(t *testing.T) {
 	w.Cloud.DeleteMachine(w.machines["bare"].ID)
 	w.loseNode("bare")
 	w.awaitNodeGone("bare")
-	w.node("fargate")
+	assert.Nil(t, w.node("fargate").DeletionTimestamp)
 	assert.Zero(t, w.awsAPI().MetadataCalls())
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -118,7 +119,7 @@ func TestDigitalOceanAnnotations(t *testing.T) {
 			}
 		}
 	})
-	for _, key := range []string{doIDKey, doDisownKey, doFirewallKey} {
+	for _, key := range slices.Sorted(maps.Keys(doBehaviours)) {
 		w.subtest(key, doBehaviours[key])
 	}
 }

@@ -144,8 +144,11 @@ func TestDigitalOceanFirewallOpensWhatEachKindNeeds(t *testing.T) {
 
 	w.subtest("a restriction holds on a port shared with an open Service", func(t *testing.T, w *world) {
 		open, restricted := w.serve("open"), w.serve("restricted", withSourceRanges(someonesRange))
+		w.awaitTraffic(restricted, 80, "node-1", "node-2")
 		_, err := w.fetch(restricted, stranger, 80)
 		require.Error(t, err)
+		_, err = w.fetch(open, stranger, 80)
+		require.NoError(t, err)
 		w.remove(open)
 		w.doAwaitRules([]string{"tcp/80 from " + someonesRange}, health(restricted))
 		w.remove(restricted)
