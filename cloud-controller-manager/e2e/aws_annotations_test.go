@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -151,16 +150,6 @@ func (w *world) awsCases() []awsCase {
 			"connection-idle-timeout", "60", "extra-security-groups", own, "backend-protocol", "http"},
 			ignored: list{"access-log-emit-interval", "connection-draining-enabled", "connection-draining-timeout", "connection-idle-timeout", "extra-security-groups", "backend-protocol"}},
 	}
-}
-
-func (w *world) awsAddresses(service *v1.Service) (all []string) {
-	for _, zone := range w.awsLoadBalancer(w.idOf(service)).AvailabilityZones {
-		all = append(all, zone.SourceNatIpv6Prefixes...)
-		for _, a := range zone.LoadBalancerAddresses {
-			all = append(all, aws.ToString(a.AllocationId), aws.ToString(a.PrivateIPv4Address), aws.ToString(a.IPv6Address))
-		}
-	}
-	return all
 }
 
 func TestAWSAnnotations(t *testing.T) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -20,20 +19,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-// awsAwaitFailure waits for any condition to be false over the text.
-func (w *world) awsAwaitFailure(service *v1.Service, text string) {
-	w.t.Helper()
-	w.await(fmt.Sprintf("a condition of %s says %q", service.Name, text), func() error {
-		conditions := w.get(service).Status.Conditions
-		for _, condition := range conditions {
-			if condition.Status == "False" && strings.Contains(condition.Message, text) {
-				return nil
-			}
-		}
-		return fmt.Errorf("it has %+v", conditions)
-	})
-}
 
 func TestAWSTerminatedInstanceAmongTheNodes(t *testing.T) {
 	w := awsWorld(t)

@@ -182,3 +182,13 @@ func awsAttributes[T elbtypes.LoadBalancerAttribute | elbtypes.TargetGroupAttrib
 	}
 	return values
 }
+
+func (w *world) awsAddresses(service *v1.Service) (all []string) {
+	for _, zone := range w.awsLoadBalancer(w.idOf(service)).AvailabilityZones {
+		all = append(all, zone.SourceNatIpv6Prefixes...)
+		for _, a := range zone.LoadBalancerAddresses {
+			all = append(all, aws.ToString(a.AllocationId), aws.ToString(a.PrivateIPv4Address), aws.ToString(a.IPv6Address))
+		}
+	}
+	return all
+}

@@ -17,8 +17,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-const awsRole = "arn:aws:iam::210987654321:role/fairlead"
-
 func TestAWSProfileAssumesItsRoleAtTheConfiguredEndpoint(t *testing.T) {
 	w := awsWorld(t)
 	profiles := filepath.Join(t.TempDir(), "config")

@@ -22,9 +22,8 @@ import (
 )
 
 const (
-	awsIDKey = "fairlead.dev/load-balancer-id"
-	// awsNoDriftChecks keeps a sweep out of counted calls, and from mending what a pass should.
-	awsNoDriftChecks = "--drift-interval=1h"
+	awsIDKey         = "fairlead.dev/load-balancer-id"
+	awsNoDriftChecks = noDriftChecks
 )
 
 var (
@@ -246,3 +245,21 @@ func (w *world) awsRequireRestricted(service *v1.Service) {
 	_, err := w.fetch(w.get(service), stranger, 80)
 	require.Error(w.t, err, "%s is open", service.Name)
 }
+
+// awsAwaitFailure waits for any condition to be false over the text.
+func (w *world) awsAwaitFailure(service *v1.Service, text string) {
+	w.t.Helper()
+	w.await(fmt.Sprintf("a condition of %s says %q", service.Name, text), func() error {
+		conditions := w.get(service).Status.Conditions
+		for _, condition := range conditions {
+			if condition.Status == "False" && strings.Contains(condition.Message, text) {
+				return nil
+			}
+		}
+		return fmt.Errorf("it has %+v", conditions)
+	})
+}
+
+const awsRole = "arn:aws:iam::210987654321:role/fairlead"
+
+var awsNoKeys = []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}

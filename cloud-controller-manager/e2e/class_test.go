@@ -16,15 +16,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-const (
-	// fairleadClass is the default class, and also the name of its finalizer.
-	fairleadClass = "fairlead.dev/load-balancer"
-	edgeClass     = "example.com/edge"
-	classOnly     = "--controllers=service-class-controller"
-)
-
-func ofClass(class string) edit { return func(s *v1.Service) { s.Spec.LoadBalancerClass = &class } }
-
 // reclassify goes through ClusterIP, as the API server demands. An empty class is none.
 func (w *world) reclassify(service *v1.Service, class string) {
 	w.t.Helper()
@@ -34,12 +25,6 @@ func (w *world) reclassify(service *v1.Service, class string) {
 			ofClass(class)(s)
 		}
 	})
-}
-
-func (w *world) requireUntouched(service *v1.Service) {
-	w.t.Helper()
-	require.Equal(w.t, service, w.get(service))
-	require.Empty(w.t, w.events(service))
 }
 
 func TestClassedServiceLifecycle(t *testing.T) {

@@ -15,14 +15,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-const stockFinalizer = "service.kubernetes.io/load-balancer-cleanup"
-
-func (w *world) requireNoTrace() {
-	w.t.Helper()
-	w.requireNothingLeft()
-	require.Empty(w.t, w.claimHolders())
-}
-
 // refusedFinalizers are the patches that tried to add a finalizer to a terminating Service.
 func refusedFinalizers(kube *tap.Tap) tap.Calls {
 	return kube.Calls().Where(func(call tap.Call) bool {

@@ -312,3 +312,11 @@ func TestDigitalOceanCertificates(t *testing.T) {
 		assert.Equal(t, issued, inUse(w, w.awaitReady(web)))
 	})
 }
+
+// testTargetByTag leaves the nodes as they are, for the world that it shares.
+func testTargetByTag(t *testing.T, w *world) {
+	web := w.serve("tagged", onPorts(8443), annotated(targetByKey, " Tag\n"))
+	assert.Equal(t, "fairlead:blue:public", w.doState(web).Tag)
+	w.awaitTraffic(web, 8443, "node-1", "node-2")
+	w.requireSettled(web)
+}

@@ -15,10 +15,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-func doAnswered(status int) func(tap.Call) bool {
-	return func(call tap.Call) bool { return call.Status == status }
-}
-
 func TestDigitalOceanAmongAThousandLoadBalancers(t *testing.T) {
 	w := doWorld(t)
 	var onPageThree string
@@ -47,7 +43,7 @@ func TestDigitalOceanLoadBalancerStates(t *testing.T) {
 		w.addNode("node-3")
 		w.awaitCondition(web, targetsSynced, "Provisioning")
 		assert.Empty(t, addressOf(w.get(web)))
-		assert.Empty(t, w.Cloud.Tap().Calls().Where(doAnswered(http.StatusForbidden)), "a new load balancer takes no writes")
+		assert.Empty(t, w.Cloud.Tap().Calls().Where(answeredWith(http.StatusForbidden)), "a new load balancer takes no writes")
 
 		w.doAPI().FinishProvisioning()
 		w.awaitTraffic(w.awaitReady(web), 80, "node-1", "node-2", "node-3")
@@ -59,7 +55,7 @@ func TestDigitalOceanLoadBalancerStates(t *testing.T) {
 		w.doAPI().Configure(func(o *localdo.Options) { o.BusyAfterWrite = time.Hour })
 		w.update(web, withPort(443, v1.ProtocolTCP))
 		w.awaitCondition(web, loadBalancerReady, "Provisioning")
-		require.NotEmpty(t, w.Cloud.Tap().Calls().Where(doAnswered(http.StatusForbidden)))
+		require.NotEmpty(t, w.Cloud.Tap().Calls().Where(answeredWith(http.StatusForbidden)))
 		w.awaitTraffic(web, 80, "node-1", "node-2", "node-3")
 
 		w.doAPI().Configure(func(o *localdo.Options) { o.BusyAfterWrite = 0 })
@@ -126,7 +122,7 @@ func TestDigitalOceanStaysWithinTheRealRateLimits(t *testing.T) {
 	for _, service := range services {
 		w.awaitReady(service)
 	}
-	assert.Empty(t, w.Cloud.Tap().Calls().Where(doAnswered(http.StatusTooManyRequests)))
+	assert.Empty(t, w.Cloud.Tap().Calls().Where(answeredWith(http.StatusTooManyRequests)))
 }
 
 func TestDigitalOceanChecksForDriftUnderTheRealRateLimits(t *testing.T) {
@@ -154,7 +150,7 @@ func TestDigitalOceanHonoursRetryAfter(t *testing.T) {
 			_, _, err = w.doAPI().Client().Account.Get(w.ctx)
 		}
 		calls := w.callsDuring(func() { w.change(web) })
-		refused = calls.Where(doAnswered(http.StatusTooManyRequests))
+		refused = calls.Where(answeredWith(http.StatusTooManyRequests))
 		return same(true, len(refused) > 0)
 	})
 	assert.Len(t, refused, 1, "it came back too early")

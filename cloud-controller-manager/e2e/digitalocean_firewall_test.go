@@ -21,10 +21,6 @@ import (
 
 var doAnywhere = []string{"0.0.0.0/0", "::/0"}
 
-func (w *world) doAdmits(port int, from netip.Addr) bool {
-	return w.doAPI().Admits(w.doDroplet("node-1"), "tcp", port, localdo.Source{Address: from})
-}
-
 // doFromItsLoadBalancer is how nodeRules lists ports that only the Service's load balancer may use.
 func (w *world) doFromItsLoadBalancer(service *v1.Service, protocol string, ports ...int) []string {
 	var rules []string
@@ -165,10 +161,6 @@ func TestDigitalOceanFirewallOpensWhatEachKindNeeds(t *testing.T) {
 		w.remove(web)
 		w.doAwaitRules()
 	})
-}
-
-func doInbound(ports string, sources godo.Sources) godo.InboundRule {
-	return godo.InboundRule{Protocol: "tcp", PortRange: ports, Sources: &sources}
 }
 
 func TestDigitalOceanFirewallTakeover(t *testing.T) {

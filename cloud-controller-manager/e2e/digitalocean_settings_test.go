@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"crypto/tls"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -19,36 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-func doFreePort(t *testing.T) int {
-	t.Helper()
-	port, err := process.FreePort()
-	require.NoError(t, err)
-	return port
-}
-
-// doAwaitPage waits for one of the controller's endpoints to answer with the status, and returns the body.
-func (w *world) doAwaitPage(url string, status int) (body string) {
-	w.t.Helper()
-	// The secure port's certificate is self-signed, and only in the controller's memory.
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
-	w.await(fmt.Sprint(url, " answers ", status), func() error {
-		reply, err := client.Get(url)
-		if err != nil {
-			return err
-		}
-		defer reply.Body.Close()
-		content, err := io.ReadAll(reply.Body)
-		if body = string(content); err != nil {
-			return err
-		}
-		return same(status, reply.StatusCode)
-	})
-	return body
-}
 
 func TestDigitalOceanEnvironment(t *testing.T) {
 	const vpc = "00000000-0000-4000-8000-0000000000e1"
@@ -56,7 +26,7 @@ func TestDigitalOceanEnvironment(t *testing.T) {
 	w.deleteNode("node-1")
 	w.deleteNode("node-2")
 	w.doAddNode(localdo.DropletSpec{Name: "in-vpc", VPC: vpc})
-	debug, metrics := fmt.Sprint("127.0.0.1:", doFreePort(t)), fmt.Sprint("127.0.0.1:", doFreePort(t))
+	debug, metrics := fmt.Sprint("127.0.0.1:", freePort(t)), fmt.Sprint("127.0.0.1:", freePort(t))
 	w.setenv("REGION=", "DO_CLUSTER_ID=", "PUBLIC_ACCESS_FIREWALL_NAME=", "PUBLIC_ACCESS_FIREWALL_TAGS=",
 		"DEFAULT_LB_TYPE=REGIONAL", "DO_CLUSTER_VPC_ID="+vpc, "DEBUG_ADDR="+debug, "METRICS_ADDR="+metrics)
 	w.start()
@@ -72,12 +42,12 @@ func TestDigitalOceanEnvironment(t *testing.T) {
 	assert.Equal(t, localdo.Region, state.Region.Slug)
 	assert.Len(t, w.Cloud.Tap().Calls().Where(tap.Op("GET /metadata/v1/region")), 1)
 	assert.Empty(t, w.Cloud.Tap().Calls().Where(w.words.Firewall))
-	assert.Contains(t, w.doAwaitPage("http://"+metrics+"/metrics", http.StatusOK), `fairlead_cloud_calls_total{operation="create load balancer",result="ok"} 1`)
+	assert.Contains(t, w.awaitPage("http://"+metrics+"/metrics", http.StatusOK), `fairlead_cloud_calls_total{operation="create load balancer",result="ok"} 1`)
 
 	lift := w.inject(tap.Fault{Match: tap.Op("GET /v2/account"), Refuse: outage})
-	assert.Contains(t, w.doAwaitPage("http://"+debug+"/healthz", http.StatusInternalServerError), outage.Message)
+	assert.Contains(t, w.awaitPage("http://"+debug+"/healthz", http.StatusInternalServerError), outage.Message)
 	lift()
-	w.doAwaitPage("http://"+debug+"/healthz", http.StatusOK)
+	w.awaitPage("http://"+debug+"/healthz", http.StatusOK)
 
 	// A bad default falls back, and a new default leaves existing load balancers alone.
 	w.setenv("DEFAULT_LB_TYPE=classic", "DEBUG_ADDR=", "METRICS_ADDR=")
@@ -165,10 +135,10 @@ func TestDigitalOceanRunsInThePredecessorsDeployment(t *testing.T) {
 
 	w.Settings.Args = slices.DeleteFunc(w.Settings.Args, func(arg string) bool { return strings.HasPrefix(arg, "--cloud-provider") })
 	w.setenv("DO_CLUSTER_ID=")
-	port := doFreePort(t)
+	port := freePort(t)
 	// In a pod, all three kubeconfigs default to the ServiceAccount.
 	w.start("--kubeconfig="+kubeconfig, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig, fmt.Sprint("--secure-port=", port))
-	w.doAwaitPage(fmt.Sprintf("https://127.0.0.1:%d/healthz", port), http.StatusOK)
+	w.awaitPage(fmt.Sprintf("https://127.0.0.1:%d/healthz", port), http.StatusOK)
 
 	web := w.serve("web")
 	w.awaitEvent(web, "LoadBalancerCreated")
@@ -181,5 +151,5 @@ func TestDigitalOceanRunsInThePredecessorsDeployment(t *testing.T) {
 
 	// Fairlead can do without each: the cluster's ID, the CA for client certificates,
 	// and FirewallRules, if the borrowed control plane defines them.
-	assert.Subset(t, []string{"GET namespaces", "GET configmaps", "GET firewallrules"}, kube.Calls().Where(doAnswered(http.StatusForbidden)).Ops())
+	assert.Subset(t, []string{"GET namespaces", "GET configmaps", "GET firewallrules"}, kube.Calls().Where(answeredWith(http.StatusForbidden)).Ops())
 }

@@ -8,16 +8,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-const targetByKey = "fairlead.dev/target-by"
-
-// testTargetByTag leaves the nodes as they are, for the world that it shares.
-func testTargetByTag(t *testing.T, w *world) {
-	web := w.serve("tagged", onPorts(8443), annotated(targetByKey, " Tag\n"))
-	assert.Equal(t, "fairlead:blue:public", w.doState(web).Tag)
-	w.awaitTraffic(web, 8443, "node-1", "node-2")
-	w.requireSettled(web)
-}
-
 func TestDigitalOceanTagFollowsTheNodesAndSwitchingNeverEmpties(t *testing.T) {
 	w := doWorld(t)
 	w.start(doNoDriftChecks)

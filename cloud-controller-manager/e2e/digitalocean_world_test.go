@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -9,8 +9,6 @@ import (
 	"github.com/digitalocean/godo"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
@@ -19,11 +17,11 @@ import (
 
 const (
 	doIDKey       = "kubernetes.digitalocean.com/load-balancer-id"
+	targetByKey   = "fairlead.dev/target-by"
 	doDisownKey   = "service.kubernetes.io/do-loadbalancer-disown"
 	doFirewallKey = "kubernetes.digitalocean.com/firewall-managed"
 
-	// doNoDriftChecks keeps a sweep out of counted calls.
-	doNoDriftChecks = "--drift-interval=1h"
+	doNoDriftChecks = noDriftChecks
 )
 
 var doRegional = doSet("type", "REGIONAL")
@@ -31,15 +29,6 @@ var doRegional = doSet("type", "REGIONAL")
 func doWorld(t *testing.T) *world {
 	t.Helper()
 	return newWorld(t, sandbox.DigitalOceanName)
-}
-
-// subtest runs a subtest in the same world.
-func (w *world) subtest(name string, test func(t *testing.T, w *world)) {
-	w.t.Run(name, func(t *testing.T) {
-		shared := *w
-		shared.t = t
-		test(t, &shared)
-	})
 }
 
 func (w *world) doAPI() *localdo.Cloud { return w.Cloud.(*sandbox.DigitalOcean).API }
@@ -81,20 +70,6 @@ func (w *world) doShowEverything(show bool) {
 	w.doAPI().Configure(func(o *localdo.Options) { o.ShowTags, o.ShowProxyProtocol, o.ShowDefaults = show, show, show })
 }
 
-// reconcileAll is reconcile for many Services at once. It waits until they are ready.
-func (w *world) reconcileAll(services []*v1.Service) {
-	w.t.Helper()
-	for _, service := range services {
-		_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
-			[]byte(`{"status":{"conditions":null}}`), metav1.PatchOptions{}, "status")
-		require.NoError(w.t, err)
-		w.update(service, annotated("example.com/poke", fmt.Sprint(serial.Add(1))))
-	}
-	for _, service := range services {
-		w.awaitReady(service)
-	}
-}
-
 // doLoadBalancerWrites leaves out only the writes that cannot touch a load balancer.
 func doLoadBalancerWrites(calls tap.Calls) tap.Calls {
 	return calls.Writes().Where(func(call tap.Call) bool {
@@ -127,4 +102,12 @@ func (w *world) doAwaitRules(rules ...[]string) {
 	w.t.Helper()
 	want := slices.Sorted(slices.Values(slices.Concat(rules...)))
 	w.await("the firewalls hold the wanted rules", func() error { return same(want, w.nodeRules()) })
+}
+
+func (w *world) doAdmits(port int, from netip.Addr) bool {
+	return w.doAPI().Admits(w.doDroplet("node-1"), "tcp", port, localdo.Source{Address: from})
+}
+
+func doInbound(ports string, sources godo.Sources) godo.InboundRule {
+	return godo.InboundRule{Protocol: "tcp", PortRange: ports, Sources: &sources}
 }

@@ -13,22 +13,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-const quickDrift = "--drift-interval=300ms"
-
-// awaitSweeps waits for drift checks, which show as one firewall read made again and again.
-func (w *world) awaitSweeps(count int) {
-	w.t.Helper()
-	before := len(w.Cloud.Tap().Calls())
-	w.await("drift checks have run", func() error {
-		repeats, most := map[tap.Call]int{}, 0
-		for _, call := range w.Cloud.Tap().Calls()[before:].Where(w.words.Firewall) {
-			repeats[call]++
-			most = max(most, repeats[call])
-		}
-		return same(true, most > count)
-	})
-}
-
 func TestDriftIsRepaired(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
 		w.start(quickDrift)
@@ -70,16 +54,6 @@ func (w *world) expectRepair(service *v1.Service) (await func()) {
 		w.t.Helper()
 		w.await("the repair has an event", func() error { return same(true, w.countEvents(service, "DriftRepaired") > before) })
 	}
-}
-
-func (w *world) countEvents(service *v1.Service, reason string) (count int) {
-	w.t.Helper()
-	for _, event := range w.events(service) {
-		if event.Reason == reason {
-			count += int(event.Count)
-		}
-	}
-	return count
 }
 
 func TestVanishedLoadBalancerIsReplacedOnlyIfItWasCreated(t *testing.T) {
@@ -155,7 +129,7 @@ func TestIdleSweepsWriteNothing(t *testing.T) {
 
 func TestNodeThatJoinsDuringAnOutageIsRegistered(t *testing.T) {
 	onEveryCloud(t, func(_ *testing.T, w *world) {
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		services := w.serveMany("web", 2)
 
 		lift := w.inject(tap.Fault{Refuse: outage})

@@ -2,47 +2,15 @@ package e2e
 
 import (
 	"maps"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/digitalocean/godo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
-
-const examplesDir = "../../manifests/examples"
-
-// applyExample applies a Service with kubectl, after replacing pairs of placeholders and values.
-func (w *world) applyExample(path string, replacements ...string) *v1.Service {
-	w.t.Helper()
-	manifest, err := os.ReadFile(filepath.Join(examplesDir, path))
-	require.NoError(w.t, err)
-	kubectl, err := process.Tool("kubectl")
-	require.NoError(w.t, err)
-	apply := exec.CommandContext(w.ctx, kubectl, "--kubeconfig", w.Plane.Kubeconfig, "--cache-dir", filepath.Dir(w.LogFile()),
-		"apply", "--filename=-", "--output=jsonpath={.metadata.name}")
-	var problems strings.Builder
-	apply.Stdin, apply.Stderr = strings.NewReader(strings.NewReplacer(replacements...).Replace(string(manifest))), &problems
-	name, err := apply.Output()
-	require.NoError(w.t, err, problems.String())
-	return w.get(newService(string(name)))
-}
-
-func examplesIn(t *testing.T, dir string) (files []string) {
-	entries, err := os.ReadDir(filepath.Join(examplesDir, dir))
-	require.NoError(t, err)
-	for _, entry := range entries {
-		files = append(files, entry.Name())
-	}
-	return files
-}
 
 func TestWebExample(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {

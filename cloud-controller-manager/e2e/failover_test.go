@@ -9,22 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-func (w *world) awaitExit(controller *process.Process) (code int) {
-	w.t.Helper()
-	w.await("the controller has exited", func() error {
-		select {
-		case <-controller.Done():
-			return nil
-		default:
-			return assert.AnError
-		}
-	})
-	return controller.ExitCode()
-}
 
 func TestStandbyFinishesWhatTheLeaderBegan(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
@@ -79,7 +65,7 @@ func TestTerminationInTheMiddleOfAPassLosesNothing(t *testing.T) {
 
 func TestCallThatNeverAnswersIsGivenUpAndRetried(t *testing.T) {
 	onEveryCloud(t, func(_ *testing.T, w *world) {
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		web := w.serve("web")
 
 		w.inject(tap.Fault{Match: w.words.Register, Times: 1, Hang: true})

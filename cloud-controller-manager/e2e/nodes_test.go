@@ -1,31 +1,16 @@
 package e2e
 
 import (
-	"errors"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-const quickNodeChecks = "--node-monitor-period=200ms"
-
-func (w *world) awaitNodeGone(name string) {
-	w.t.Helper()
-	w.await(name+" is deleted", func() error {
-		if _, err := w.kube.CoreV1().Nodes().Get(w.ctx, name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(err, errors.New("it is still there"))
-		}
-		return nil
-	})
-}
 
 func TestNodesAreInitialized(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {

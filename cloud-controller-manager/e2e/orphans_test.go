@@ -22,15 +22,6 @@ import (
 
 const anyAge = "--min-age=0"
 
-// abandon stops the controller, and forces the Services out while it is down.
-func (w *world) abandon(services ...*v1.Service) {
-	w.t.Helper()
-	w.controller.Kill()
-	for _, service := range services {
-		w.forceOut(service)
-	}
-}
-
 type orphanList struct {
 	Orphans []struct {
 		Service       struct{ Name string }
@@ -71,7 +62,7 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
 		adoptable := w.foreignLoadBalancer("terraform")
 		w.foreignLoadBalancer("someone-elses")
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		assert.Equal(t, "Cluster \"blue\" has no orphans.\n", w.fairlead("orphans").stdout)
 		retain := annotated(policyKey, "Retain")
 		made := map[string]*v1.Service{}

@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
-	"net/netip"
 	"slices"
 	"testing"
 
@@ -11,72 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-const (
-	claimKey    = "fairlead.dev/claim"
-	policyKey   = "fairlead.dev/deletion-policy"
-	takeOverKey = "fairlead.dev/take-over-from"
-)
-
-var claimLeases = metav1.ListOptions{LabelSelector: "fairlead.dev/record=claim"}
-
-// exportOf gives a new Service what `kubectl get -o yaml` shows of another.
-func exportOf(original *v1.Service) edit {
-	return func(s *v1.Service) {
-		s.Annotations, s.Finalizers = maps.Clone(original.Annotations), slices.Clone(original.Finalizers)
-	}
-}
-
-// publishAddress writes the status as a previous controller, or a restore, would.
-func (w *world) publishAddress(service *v1.Service, address string) {
-	w.t.Helper()
-	field := "hostname"
-	if _, err := netip.ParseAddr(address); err == nil {
-		field = "ip"
-	}
-	_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
-		fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{%q:%q}]}}}`, field, address), metav1.PatchOptions{}, "status")
-	require.NoError(w.t, err)
-}
-
-// claimHolders lists the Services that have a claim in the ledger.
-func (w *world) claimHolders() []string {
-	w.t.Helper()
-	leases, err := w.kube.CoordinationV1().Leases(metav1.NamespaceSystem).List(w.ctx, claimLeases)
-	require.NoError(w.t, err)
-	var holders []string
-	for _, lease := range leases.Items {
-		holders = append(holders, *lease.Spec.HolderIdentity)
-	}
-	return holders
-}
-
-func (w *world) deleteClaims() {
-	w.t.Helper()
-	require.NoError(w.t, w.kube.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(w.ctx, metav1.DeleteOptions{}, claimLeases))
-}
-
-func (w *world) loadBalancerIDs() []string {
-	w.t.Helper()
-	var ids []string
-	for _, lb := range w.loadBalancers() {
-		ids = append(ids, lb.ID)
-	}
-	return ids
-}
-
-// awaitRefusal waits until a new pass has refused the Service its load balancer.
-func (w *world) awaitRefusal(service *v1.Service, reason, text string) {
-	w.t.Helper()
-	w.reconcile(service)
-	assert.Contains(w.t, w.awaitCondition(service, loadBalancerReady, reason).Message, text)
-	w.awaitWarning(service, reason, text)
-}
 
 // awaitWinner waits until one of two Services is served and the other told so.
 func (w *world) awaitWinner(a, b *v1.Service) (winner, loser *v1.Service) {

@@ -16,8 +16,6 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-const noDriftChecks = "--drift-interval=1h"
-
 func TestControllerDoesWhatPlanPrinted(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
 		tuned, proxied := doSet("healthcheck-check-interval-seconds", "20"), doRegional
@@ -138,14 +136,6 @@ func TestPlanBeforeATakeoverOnDigitalOcean(t *testing.T) {
 	assert.Contains(t, plan.of(cases[1].name).String(), "when the Service goes:  -> it is deleted")
 	assert.Contains(t, plan.Shared.String(), "open tcp/all to 0.0.0.0/0")
 	w.holdToPlan(plan)
-}
-
-// initializeNodes does what any controller would have, and touches no Service.
-func (w *world) initializeNodes() {
-	w.t.Helper()
-	controller := w.launch(sandbox.Settings{Args: []string{"--controllers=cloud-node-controller"}})
-	defer controller.Kill()
-	w.await("the nodes are initialized", func() error { return w.Initialized(w.ctx) })
 }
 
 func TestPlanBeforeATakeoverOnAWS(t *testing.T) {

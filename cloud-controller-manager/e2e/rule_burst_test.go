@@ -56,25 +56,6 @@ func ruleEntriesOf(spec ruleSpec) (entries []string) {
 	return entries
 }
 
-// killAfter kills the controller when the next matching call has taken effect, before its reply.
-func (w ruleWorld) killAfter(match func(tap.Call) bool) (await func()) {
-	victim, killed := w.controller, make(chan struct{})
-	kill := sync.OnceFunc(func() { victim.Kill(); close(killed) })
-	w.Cloud.Tap().Observe(func(call tap.Call) {
-		if match(call) {
-			kill()
-		}
-	})
-	return func() {
-		w.t.Helper()
-		select {
-		case <-killed:
-		case <-time.After(patience):
-			w.t.Fatal("the call to be killed after never came")
-		}
-	}
-}
-
 func TestFiftyRulesOnOneNodeLoseNothing(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, base *world) {
 		const count, half = 50, 25

@@ -15,9 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
@@ -30,7 +27,7 @@ func TestFirewallRules(t *testing.T) {
 		w := ruleWorldOf(base)
 		kube := w.tapKubernetes()
 		// No drift check runs before the last scenes, so none can cover for a pass.
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		w.scene("example", ruleExample)
 		w.scene("nodeName", ruleFollowsNodeName)
 		w.scene("nodeSelector", ruleFollowsNodes)
@@ -63,12 +60,6 @@ func TestFirewallRules(t *testing.T) {
 			w.requireEntries("node-1", ruleEntry(7000))
 		})
 	})
-}
-
-func (w ruleWorld) apply(manifest string, options ...client.CreateOption) error {
-	var object unstructured.Unstructured
-	require.NoError(w.t, yaml.Unmarshal([]byte(manifest), &object.Object))
-	return w.client.Create(w.ctx, &object, append(options, client.FieldValidation(metav1.FieldValidationStrict))...)
 }
 
 func (w ruleWorld) label(node, pool string) {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -16,10 +18,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
 type (
@@ -288,4 +293,29 @@ func (w ruleWorld) setGroups(node string, groups ...string) {
 	id, _ := w.interfaceOf(node)
 	_, err := w.aws.API.EC2().ModifyNetworkInterfaceAttribute(w.ctx, &ec2.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: &id, Groups: groups})
 	require.NoError(w.t, err)
+}
+
+// killAfter kills the controller when the next matching call has taken effect, before its reply.
+func (w ruleWorld) killAfter(match func(tap.Call) bool) (await func()) {
+	victim, killed := w.controller, make(chan struct{})
+	kill := sync.OnceFunc(func() { victim.Kill(); close(killed) })
+	w.Cloud.Tap().Observe(func(call tap.Call) {
+		if match(call) {
+			kill()
+		}
+	})
+	return func() {
+		w.t.Helper()
+		select {
+		case <-killed:
+		case <-time.After(patience):
+			w.t.Fatal("the call to be killed after never came")
+		}
+	}
+}
+
+func (w ruleWorld) apply(manifest string, options ...client.CreateOption) error {
+	var object unstructured.Unstructured
+	require.NoError(w.t, yaml.Unmarshal([]byte(manifest), &object.Object))
+	return w.client.Create(w.ctx, &object, append(options, client.FieldValidation(metav1.FieldValidationStrict))...)
 }

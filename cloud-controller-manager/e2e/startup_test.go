@@ -103,9 +103,9 @@ func TestDigitalOceanBadSetUpStopsWithOneLine(t *testing.T) {
 func TestLeaderAndStandbyAreHealthyOnTheSecurePort(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
 		launch := func() {
-			port := doFreePort(t)
+			port := freePort(t)
 			w.launch(sandbox.Settings{Args: []string{"--leader-elect=true", fmt.Sprint("--secure-port=", port)}})
-			assert.Contains(t, w.doAwaitPage(fmt.Sprintf("https://127.0.0.1:%d/healthz?verbose", port), http.StatusOK), "[+]leaderElection ok")
+			assert.Contains(t, w.awaitPage(fmt.Sprintf("https://127.0.0.1:%d/healthz?verbose", port), http.StatusOK), "[+]leaderElection ok")
 		}
 		launch()
 		w.serve("web")
@@ -118,8 +118,6 @@ func TestLeaderAndStandbyAreHealthyOnTheSecurePort(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(w.log(), "Serving load balancers"), "the standby must not work")
 	})
 }
-
-var awsNoKeys = []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}
 
 func TestAWSBadSetUpStopsWithOneLine(t *testing.T) {
 	t.Parallel()

@@ -7,17 +7,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
-
-func exclude(node *v1.Node) {
-	metav1.SetMetaDataLabel(&node.ObjectMeta, v1.LabelNodeExcludeBalancers, "")
-}
 
 func TestTargetsFollowTheNodes(t *testing.T) {
 	onEveryCloud(t, func(_ *testing.T, w *world) {
@@ -115,7 +110,7 @@ func TestFullTargetQuota(t *testing.T) {
 			reason = "TargetsFailed" // DigitalOcean has no code for it.
 			w.doAPI().Configure(func(o *localdo.Options) { o.MaxDropletsPerLoadBalancer = 2 })
 		}
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		web := w.serve("web")
 
 		w.controller.Kill()

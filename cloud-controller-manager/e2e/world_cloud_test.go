@@ -164,3 +164,12 @@ func (w *world) requireSettled(service *v1.Service) {
 	require.NotEmpty(w.t, calls, "the pass did not look at the cloud")
 	require.Empty(w.t, calls.Writes())
 }
+
+func (w *world) loadBalancerIDs() []string {
+	w.t.Helper()
+	var ids []string
+	for _, lb := range w.loadBalancers() {
+		ids = append(ids, lb.ID)
+	}
+	return ids
+}

@@ -54,3 +54,7 @@ func (w *world) inject(fault tap.Fault) (lift func()) {
 	w.t.Cleanup(lift)
 	return lift
 }
+
+func answeredWith(status int) func(tap.Call) bool {
+	return func(call tap.Call) bool { return call.Status == status }
+}

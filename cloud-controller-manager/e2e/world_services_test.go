@@ -3,7 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"net/netip"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -168,46 +168,6 @@ func (w *world) awaitCondition(service *v1.Service, kind, reason string) (condit
 	return condition
 }
 
-func (w *world) events(service *v1.Service) []v1.Event {
-	w.t.Helper()
-	list, err := w.kube.CoreV1().Events(service.Namespace).List(w.ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(service.UID)})
-	require.NoError(w.t, err)
-	return list.Items
-}
-
-// warnings lists the Service's Warning events as "reason: message".
-func (w *world) warnings(service *v1.Service) []string {
-	w.t.Helper()
-	var warnings []string
-	for _, event := range w.events(service) {
-		if event.Type == v1.EventTypeWarning {
-			warnings = append(warnings, event.Reason+": "+event.Message)
-		}
-	}
-	return warnings
-}
-
-// awaitEvent waits for an event with the reason whose message holds all the texts.
-func (w *world) awaitEvent(service *v1.Service, reason string, texts ...string) (found v1.Event) {
-	w.t.Helper()
-	w.await(fmt.Sprintf("%s has a %s event with %q", service.Name, reason, texts), func() error {
-		var seen []string
-		for _, found = range w.events(service) {
-			if found.Reason == reason && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(found.Message, text) }) {
-				return nil
-			}
-			seen = append(seen, found.Reason+": "+found.Message)
-		}
-		return fmt.Errorf("it has %q", seen)
-	})
-	return found
-}
-
-func (w *world) awaitWarning(service *v1.Service, reason string, texts ...string) {
-	w.t.Helper()
-	require.Equal(w.t, v1.EventTypeWarning, w.awaitEvent(service, reason, texts...).Type)
-}
-
 // startDeleting asks for the Service's deletion, and does not wait.
 func (w *world) startDeleting(service *v1.Service) {
 	w.t.Helper()
@@ -280,4 +240,56 @@ func (w *world) serveMany(prefix string, count int, edits ...edit) []*v1.Service
 		services[i] = w.awaitReady(service)
 	}
 	return services
+}
+
+// publishAddress writes the status as a previous controller, or a restore, would.
+func (w *world) publishAddress(service *v1.Service, address string) {
+	w.t.Helper()
+	field := "hostname"
+	if _, err := netip.ParseAddr(address); err == nil {
+		field = "ip"
+	}
+	_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
+		fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{%q:%q}]}}}`, field, address), metav1.PatchOptions{}, "status")
+	require.NoError(w.t, err)
+}
+
+const stockFinalizer = "service.kubernetes.io/load-balancer-cleanup"
+
+const (
+	// fairleadClass is the default class, and also the name of its finalizer.
+	fairleadClass = "fairlead.dev/load-balancer"
+	edgeClass     = "example.com/edge"
+	classOnly     = "--controllers=service-class-controller"
+)
+
+func ofClass(class string) edit { return func(s *v1.Service) { s.Spec.LoadBalancerClass = &class } }
+
+func (w *world) requireUntouched(service *v1.Service) {
+	w.t.Helper()
+	require.Equal(w.t, service, w.get(service))
+	require.Empty(w.t, w.events(service))
+}
+
+// abandon stops the controller, and forces the Services out while it is down.
+func (w *world) abandon(services ...*v1.Service) {
+	w.t.Helper()
+	w.controller.Kill()
+	for _, service := range services {
+		w.forceOut(service)
+	}
+}
+
+// reconcileAll is reconcile for many Services at once. It waits until they are ready.
+func (w *world) reconcileAll(services []*v1.Service) {
+	w.t.Helper()
+	for _, service := range services {
+		_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
+			[]byte(`{"status":{"conditions":null}}`), metav1.PatchOptions{}, "status")
+		require.NoError(w.t, err)
+		w.update(service, annotated("example.com/poke", fmt.Sprint(serial.Add(1))))
+	}
+	for _, service := range services {
+		w.awaitReady(service)
+	}
 }

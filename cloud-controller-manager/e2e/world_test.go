@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
@@ -162,43 +162,6 @@ func same[T any](want, got T) error {
 	return nil
 }
 
-func (w *world) addNode(name string) sandbox.Machine {
-	w.t.Helper()
-	machine, err := w.AddNode(w.ctx, name)
-	require.NoError(w.t, err)
-	w.machines[name] = machine
-	return machine
-}
-
-func (w *world) node(name string) *v1.Node {
-	w.t.Helper()
-	node, err := w.kube.CoreV1().Nodes().Get(w.ctx, name, metav1.GetOptions{})
-	require.NoError(w.t, err)
-	return node
-}
-
-func (w *world) editNode(name string, edit func(*v1.Node)) {
-	w.t.Helper()
-	require.NoError(w.t, retry.RetryOnConflict(untilItsTurn, func() error {
-		node := w.node(name)
-		edit(node)
-		_, err := w.kube.CoreV1().Nodes().Update(w.ctx, node, metav1.UpdateOptions{})
-		return err
-	}))
-}
-
-// loseNode marks a node as one that has stopped reporting.
-func (w *world) loseNode(name string) {
-	w.t.Helper()
-	_, err := w.kube.CoreV1().Nodes().PatchStatus(w.ctx, name, []byte(`{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`))
-	require.NoError(w.t, err)
-}
-
-func (w *world) deleteNode(name string) {
-	w.t.Helper()
-	require.NoError(w.t, w.kube.CoreV1().Nodes().Delete(w.ctx, name, metav1.DeleteOptions{}))
-}
-
 // namespace creates a namespace that no other test uses.
 func (w *world) namespace(labels map[string]string) string {
 	w.t.Helper()
@@ -206,4 +169,26 @@ func (w *world) namespace(labels map[string]string) string {
 	_, err := w.kube.CoreV1().Namespaces().Create(w.ctx, namespace, metav1.CreateOptions{})
 	require.NoError(w.t, err)
 	return namespace.Name
+}
+
+func (w *world) awaitExit(controller *process.Process) (code int) {
+	w.t.Helper()
+	w.await("the controller has exited", func() error {
+		select {
+		case <-controller.Done():
+			return nil
+		default:
+			return errors.New("it is running")
+		}
+	})
+	return controller.ExitCode()
+}
+
+// subtest runs a subtest in the same world.
+func (w *world) subtest(name string, test func(t *testing.T, w *world)) {
+	w.t.Run(name, func(t *testing.T) {
+		shared := *w
+		shared.t = t
+		test(t, &shared)
+	})
 }
