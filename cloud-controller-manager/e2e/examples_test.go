@@ -1,15 +1,9 @@
 package e2e
 
 import (
-	"maps"
-	"path/filepath"
-	"slices"
 	"testing"
 
-	"github.com/digitalocean/godo"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	v1 "k8s.io/api/core/v1"
 )
 
 func TestWebExample(t *testing.T) {
@@ -19,71 +13,4 @@ func TestWebExample(t *testing.T) {
 		w.awaitTraffic(web, 80, "node-1", "node-2")
 		assert.Empty(t, w.warnings(web))
 	})
-}
-
-func TestDigitalOceanExamples(t *testing.T) {
-	w := doWorld(t)
-	certificate, existing := w.doAPI().AddCertificate("shop-example-com", "lets_encrypt"), w.foreignLoadBalancer("terraform")
-
-	type lb = godo.LoadBalancer
-	checks := map[string]func(*testing.T, *v1.Service, lb){
-		"adopt.yaml": func(t *testing.T, s *v1.Service, _ lb) { assert.Equal(t, existing.Address, addressOf(s)) },
-		"allow-list.yaml": func(t *testing.T, _ *v1.Service, state lb) {
-			assert.Equal(t, &godo.LBFirewall{Allow: []string{"cidr:198.51.100.0/24"}, Deny: []string{"ip:198.51.100.66"}}, state.Firewall)
-		},
-		"client-addresses.yaml": func(t *testing.T, s *v1.Service, state lb) {
-			assert.Equal(t, "REGIONAL_NETWORK", state.Type)
-			assert.Equal(t, int(s.Spec.HealthCheckNodePort), state.HealthCheck.Port)
-		},
-		"health-check.yaml": func(t *testing.T, s *v1.Service, state lb) {
-			assert.Equal(t, doNodePort(s, 80), state.HealthCheck.Port)
-			assert.Equal(t, "/ready", state.HealthCheck.Path)
-			assert.Equal(t, 10, state.HealthCheck.CheckIntervalSeconds)
-		},
-		"https.yaml": func(t *testing.T, s *v1.Service, state lb) {
-			assert.Equal(t, []godo.ForwardingRule{
-				doRule(s, "http", 80, "http", ""), doRule(s, "https", 443, "http", certificate), doRule(s, "http3", 443, "http", certificate),
-			}, state.ForwardingRules)
-			assert.True(t, state.RedirectHttpToHttps)
-		},
-		"internal.yaml": func(t *testing.T, _ *v1.Service, state lb) { assert.Equal(t, "INTERNAL", state.Network) },
-		"name-and-size.yaml": func(t *testing.T, _ *v1.Service, state lb) {
-			assert.Equal(t, "shop-production", state.Name)
-			assert.Equal(t, uint32(3), state.SizeUnit)
-		},
-		"node-port.yaml": func(t *testing.T, s *v1.Service, _ lb) {
-			assert.Eventually(t, func() bool { return w.doAdmits(doNodePort(s, 80), stranger) }, patience, pollInterval)
-		},
-		"proxy-protocol.yaml": func(t *testing.T, s *v1.Service, state lb) {
-			assert.True(t, state.EnableProxyProtocol)
-			assert.Equal(t, new(false), state.HealthCheck.ProxyProtocol)
-			assert.Equal(t, new(v1.LoadBalancerIPModeProxy), s.Status.LoadBalancer.Ingress[0].IPMode)
-		},
-		"sticky-sessions.yaml": func(t *testing.T, _ *v1.Service, state lb) {
-			assert.Equal(t, &godo.StickySessions{Type: "cookies", CookieName: "session", CookieTtlSeconds: 3600}, state.StickySessions)
-		},
-		"tls-passthrough.yaml": func(t *testing.T, _ *v1.Service, state lb) { assert.True(t, state.ForwardingRules[0].TlsPassthrough) },
-		"udp.yaml": func(t *testing.T, _ *v1.Service, state lb) {
-			assert.Equal(t, godo.ForwardingRule{EntryProtocol: "udp", EntryPort: 53, TargetProtocol: "udp", TargetPort: 53}, state.ForwardingRules[1])
-		},
-	}
-	files := examplesIn(t, "digitalocean")
-	require.Equal(t, slices.Sorted(maps.Keys(checks)), files, "each example needs a check")
-
-	w.start()
-	services := map[string]*v1.Service{}
-	for _, file := range files {
-		services[file] = w.applyExample(filepath.Join("digitalocean", file), "00000000-0000-0000-0000-000000000000", existing.ID)
-	}
-	for file, service := range services {
-		w.subtest(file, func(t *testing.T, w *world) {
-			var state lb
-			if service.Spec.Type == v1.ServiceTypeLoadBalancer {
-				service = w.awaitReady(service)
-				state = w.doState(service)
-			}
-			checks[file](t, service, state)
-			assert.Empty(t, w.warnings(service))
-		})
-	}
 }

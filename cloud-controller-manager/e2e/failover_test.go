@@ -2,11 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
@@ -73,5 +76,24 @@ func TestCallThatNeverAnswersIsGivenUpAndRetried(t *testing.T) {
 		w.awaitWarning(web, "TargetsFailed", "no reply in time")
 		w.awaitTargets(web, "node-1", "node-2", "node-3")
 		w.awaitReady(web)
+	})
+}
+
+func TestLeaderAndStandbyAreHealthyOnTheSecurePort(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, w *world) {
+		launch := func() {
+			port := freePort(t)
+			w.launch(sandbox.Settings{Args: []string{"--leader-elect=true", fmt.Sprint("--secure-port=", port)}})
+			assert.Contains(t, w.awaitPage(fmt.Sprintf("https://127.0.0.1:%d/healthz?verbose", port), http.StatusOK), "[+]leaderElection ok")
+		}
+		launch()
+		w.serve("web")
+		lease, err := w.kube.CoordinationV1().Leases(metav1.NamespaceSystem).Get(w.ctx, "cloud-controller-manager", metav1.GetOptions{})
+		require.NoError(t, err)
+		assert.NotEmpty(t, *lease.Spec.HolderIdentity)
+
+		launch()
+		w.serve("second")
+		assert.Equal(t, 1, strings.Count(w.log(), "Serving load balancers"), "the standby must not work")
 	})
 }

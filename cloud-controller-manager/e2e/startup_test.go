@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
@@ -98,25 +96,6 @@ func TestDigitalOceanBadSetUpStopsWithOneLine(t *testing.T) {
 			assert.NotContains(t, requireStopsWithOneLine(t, settings, c.want), secret)
 		})
 	}
-}
-
-func TestLeaderAndStandbyAreHealthyOnTheSecurePort(t *testing.T) {
-	onEveryCloud(t, func(t *testing.T, w *world) {
-		launch := func() {
-			port := freePort(t)
-			w.launch(sandbox.Settings{Args: []string{"--leader-elect=true", fmt.Sprint("--secure-port=", port)}})
-			assert.Contains(t, w.awaitPage(fmt.Sprintf("https://127.0.0.1:%d/healthz?verbose", port), http.StatusOK), "[+]leaderElection ok")
-		}
-		launch()
-		w.serve("web")
-		lease, err := w.kube.CoordinationV1().Leases(metav1.NamespaceSystem).Get(w.ctx, "cloud-controller-manager", metav1.GetOptions{})
-		require.NoError(t, err)
-		assert.NotEmpty(t, *lease.Spec.HolderIdentity)
-
-		launch()
-		w.serve("second")
-		assert.Equal(t, 1, strings.Count(w.log(), "Serving load balancers"), "the standby must not work")
-	})
 }
 
 func TestAWSBadSetUpStopsWithOneLine(t *testing.T) {
