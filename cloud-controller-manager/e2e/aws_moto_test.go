@@ -29,8 +29,7 @@ func (w *world) awsStartMoto() aws.Config {
 	w.t.Helper()
 	tool, err := process.Tool("moto_server")
 	require.NoError(w.t, err)
-	port, err := process.FreePort()
-	require.NoError(w.t, err)
+	port := freePort(w.t)
 	moto, err := process.Start(process.Spec{
 		Path: tool, Args: []string{"--host=127.0.0.1", fmt.Sprint("--port=", port)}, LogFile: filepath.Join(w.t.TempDir(), "moto.log"),
 		Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "MOTO_EC2_LOAD_DEFAULT_AMIS=false", "AWS_EC2_METADATA_DISABLED=true"},

@@ -1,14 +1,11 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
-	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
-	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -35,10 +32,7 @@ func TestAWSForeignTargetGroupsCostNoCalls(t *testing.T) {
 	web := w.serve("web")
 	alone := w.costOfAPass(web)
 	require.NotEmpty(t, alone)
-	for i := range 5000 {
-		awsCall(w, w.awsELB().CreateTargetGroup,
-			elb.CreateTargetGroupInput{Name: new(fmt.Sprint("foreign-", i)), Protocol: elbtypes.ProtocolEnumTcp, Port: new(int32(80)), VpcId: &w.awsCloud().VPC})
-	}
+	w.awsAddForeignTargetGroups(5000)
 	assert.ElementsMatch(t, alone, w.costOfAPass(web))
 	listings := w.callsDuring(func() { w.restart(); w.reconcile(web) }).Where(func(call tap.Call) bool { return call.Op == "DescribeTargetGroups" && call.Resource == "" })
 	assert.Empty(t, listings, "nor does a restart list them")

@@ -123,7 +123,7 @@ func (w *world) awsAddNode(name string, spec localaws.InstanceSpec) {
 	w.t.Helper()
 	w.awsAddInstance(name, spec)
 	require.NoError(w.t, w.Join(w.ctx, name, w.machines[name]))
-	w.await("the nodes are initialized", func() error { return w.Initialized(w.ctx) })
+	w.awaitInitialized()
 }
 
 func (w *world) awsAddGroup(name string, tags localaws.Tags) string {
@@ -213,6 +213,14 @@ func (w *world) awsListener(arn string, port int32) elbtypes.Listener {
 func (w *world) awsTargetGroup(service *v1.Service, port int32) string {
 	w.t.Helper()
 	return *w.awsListener(w.idOf(service), port).DefaultActions[0].TargetGroupArn
+}
+
+func (w *world) awsAddForeignTargetGroups(count int) {
+	w.t.Helper()
+	for i := range count {
+		awsCall(w, w.awsELB().CreateTargetGroup,
+			elb.CreateTargetGroupInput{Name: new(fmt.Sprint("foreign-", i)), Protocol: elbtypes.ProtocolEnumTcp, Port: new(int32(80)), VpcId: &w.awsCloud().VPC})
+	}
 }
 
 // awsListen makes a target group of all the nodes, and a listener for it.

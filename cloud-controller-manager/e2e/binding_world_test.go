@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -209,12 +206,5 @@ func (w *world) tgbLeases() (names []string) {
 
 func (a *podApp) kubectl(input string, args ...string) string {
 	a.w.t.Helper()
-	kubectl, err := process.Tool("kubectl")
-	require.NoError(a.w.t, err)
-	command := exec.CommandContext(a.w.ctx, kubectl,
-		append([]string{"--kubeconfig", a.w.Plane.Kubeconfig, "--cache-dir", filepath.Dir(a.w.LogFile()), "--namespace", a.Namespace}, args...)...)
-	command.Stdin = strings.NewReader(input)
-	out, err := command.CombinedOutput()
-	require.NoError(a.w.t, err, string(out))
-	return string(out)
+	return a.w.kubectl(input, append([]string{"--namespace", a.Namespace}, args...)...)
 }

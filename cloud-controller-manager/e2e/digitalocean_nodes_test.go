@@ -31,7 +31,7 @@ func TestDigitalOceanKindsOfNode(t *testing.T) {
 	w.awaitTraffic(w.awaitReady(passed), 80, "gpu")
 	w.awaitTargets(passed, "gpu")
 	w.awaitTraffic(proxied, 80, "gpu", "private")
-	w.await("the nodes are initialized", func() error { return w.Initialized(w.ctx) })
+	w.awaitInitialized()
 	assert.Equal(t, []v1.NodeAddress{
 		{Type: v1.NodeHostName, Address: "gpu"}, {Type: v1.NodeInternalIP, Address: gpu.Networks.V4[0].IPAddress},
 		{Type: v1.NodeExternalIP, Address: gpu.Networks.V4[1].IPAddress}, {Type: v1.NodeExternalIP, Address: gpu.Networks.V6[0].IPAddress},

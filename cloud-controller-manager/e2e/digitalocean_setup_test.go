@@ -108,27 +108,20 @@ func TestDigitalOceanTokenRotatesAndNeverShows(t *testing.T) {
 func TestDigitalOceanRunsInThePredecessorsDeployment(t *testing.T) {
 	w := doWorld(t)
 	name := fmt.Sprint("predecessor-", serial.Add(1))
-	grant := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
+	may := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
 	}
-	_, err := w.kube.RbacV1().ClusterRoles().Create(w.ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: []rbacv1.PolicyRule{
-		grant("coordination.k8s.io", "leases", "create", "delete", "get", "list", "update", "watch"),
-		grant("", "endpoints", "create", "get", "list", "update", "watch"),
-		grant("", "events", "create", "patch", "update"),
-		grant("", "nodes", "*"),
-		grant("", "nodes/status", "patch"),
-		grant("", "persistentvolumes", "get", "list", "update", "watch"),
-		grant("", "serviceaccounts", "create"),
-		grant("", "services", "list", "patch", "update", "watch"),
-		grant("", "services/status", "list", "patch", "update", "watch"),
-	}}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	_, err = w.kube.RbacV1().ClusterRoleBindings().Create(w.ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: name}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
+	w.grant(rbacv1.Subject{Kind: rbacv1.UserKind, Name: name},
+		may("coordination.k8s.io", "leases", "create", "delete", "get", "list", "update", "watch"),
+		may("", "endpoints", "create", "get", "list", "update", "watch"),
+		may("", "events", "create", "patch", "update"),
+		may("", "nodes", "*"),
+		may("", "nodes/status", "patch"),
+		may("", "persistentvolumes", "get", "list", "update", "watch"),
+		may("", "serviceaccounts", "create"),
+		may("", "services", "list", "patch", "update", "watch"),
+		may("", "services/status", "list", "patch", "update", "watch"),
+	)
 	var kube tap.Tap
 	kubeconfig, _, err := w.Plane.Proxy(&kube, name)
 	require.NoError(t, err)

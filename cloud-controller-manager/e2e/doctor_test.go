@@ -55,17 +55,10 @@ func (w *world) diagnoseWith(variables ...string) string {
 // accountThatMay returns the flag for a ServiceAccount with all rights in the API groups.
 func (w *world) accountThatMay(groups ...string) string {
 	w.t.Helper()
-	name, rbac := metav1.ObjectMeta{Name: fmt.Sprint("doctor-", serial.Add(1))}, w.kube.RbacV1()
-	_, err := rbac.ClusterRoles().Create(w.ctx, &rbacv1.ClusterRole{
-		ObjectMeta: name, Rules: []rbacv1.PolicyRule{{APIGroups: groups, Resources: []string{"*"}, Verbs: []string{"*"}}},
-	}, metav1.CreateOptions{})
-	require.NoError(w.t, err)
-	_, err = rbac.ClusterRoleBindings().Create(w.ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
-		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: "infra", Name: name.Name}},
-	}, metav1.CreateOptions{})
-	require.NoError(w.t, err)
-	return "--service-account=infra/" + name.Name
+	name := fmt.Sprint("doctor-", serial.Add(1))
+	w.grant(rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: "infra", Name: name},
+		rbacv1.PolicyRule{APIGroups: groups, Resources: []string{"*"}, Verbs: []string{"*"}})
+	return "--service-account=infra/" + name
 }
 
 func (w *world) runSystemPod(image string, args ...string) (stop func()) {
@@ -81,7 +74,6 @@ func (w *world) runSystemPod(image string, args ...string) (stop func()) {
 
 func TestDoctorPassesAWorkingSetUpAndFindsTheClustersFaults(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
-		const classOnly = "--controllers=service-class-controller"
 		admin, partial := w.accountThatMay("*"), w.accountThatMay("", "coordination.k8s.io")
 		w.start("--leader-elect=true")
 		w.serve("web")

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -11,7 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/utils/ptr"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
@@ -42,9 +40,7 @@ func TestControlPlaneManifestsRunTheWholeLifecycle(t *testing.T) {
 			w.Cloud.DeleteMachine(w.machines["node-1"].ID)
 			w.loseNode("node-1")
 			w.awaitNodeGone("node-1")
-			w.await("control-1 is tainted as shut down", func() error {
-				return same(true, slices.ContainsFunc(w.node("control-1").Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown }))
-			})
+			w.awaitShutDown("control-1")
 		})
 	})
 }
@@ -136,7 +132,7 @@ func (in installation) applyManifests(mode string) (pods []v1.Pod) {
 func (in installation) runLifecycle(pods []v1.Pod, lease string, class edit, loseNode1 func()) {
 	rules := ruleWorldOf(in.world)
 	leader := in.runPod(pods[0].Spec)
-	in.await("the nodes are initialized", func() error { return in.Initialized(in.ctx) })
+	in.awaitInitialized()
 	web := in.serve("web", class)
 	first := in.leaderUnder(lease)
 	standby := in.runPod(pods[1].Spec)

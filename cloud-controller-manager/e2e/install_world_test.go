@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -97,8 +95,7 @@ func (in installation) runPod(pod v1.PodSpec) replica {
 	require.NoError(in.t, err)
 	args = append(args, "--kubeconfig="+kubeconfig, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
 
-	port, err := process.FreePort()
-	require.NoError(in.t, err)
+	port := freePort(in.t)
 	args = append(args, "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port))
 
 	for _, name := range []string{"DO_OVERRIDE_URL", "DO_METADATA_URL", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"} {
@@ -137,25 +134,6 @@ func (in installation) awaitProbes(r replica) {
 			return cmp.Or(err, same(http.StatusOK, status))
 		})
 	}
-}
-
-// get checks no certificate, like the kubelet and the ServiceMonitor.
-func (r replica) get(scheme v1.URIScheme, path, token string) (status int, body string, _ error) {
-	request, err := http.NewRequest(http.MethodGet, fmt.Sprintf("%s://127.0.0.1:%d%s", scheme, r.port, path), nil)
-	if err != nil {
-		return 0, "", err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
-	reply, err := client.Do(request)
-	if err != nil {
-		return 0, "", err
-	}
-	defer reply.Body.Close()
-	content, err := io.ReadAll(reply.Body)
-	return reply.StatusCode, string(content), err
 }
 
 // requireMetricsAreFor shows that one ServiceAccount may read the leader's metrics, and Fairlead's own may not.
@@ -221,4 +199,8 @@ func (in installation) requestsUnder(rule rbacv1.PolicyRule) (requests []control
 		}
 	}
 	return requests
+}
+
+func (r replica) get(scheme v1.URIScheme, path, token string) (status int, body string, _ error) {
+	return getPage(fmt.Sprintf("%s://127.0.0.1:%d%s", scheme, r.port, path), token)
 }

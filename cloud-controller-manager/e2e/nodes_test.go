@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -35,9 +34,7 @@ func TestStoppedMachineTaintsAndDeletedMachineRemovesItsNode(t *testing.T) {
 		w.loseNode("node-2")
 
 		w.awaitNodeGone("node-2")
-		w.await("node-1 is tainted as shut down", func() error {
-			return same(true, slices.ContainsFunc(w.node("node-1").Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown }))
-		})
+		w.awaitShutDown("node-1")
 	})
 }
 

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -215,10 +214,7 @@ func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {
 
 	tagReads := func() tap.Calls { return w.callsDuring(func() { w.orphans(0) }).Where(tap.Op("DescribeTags")) }
 	alone := len(tagReads())
-	for i := range 500 {
-		awsCall(w, w.awsELB().CreateTargetGroup,
-			elb.CreateTargetGroupInput{Name: new(fmt.Sprint("foreign-", i)), Protocol: elbtypes.ProtocolEnumTcp, Port: new(int32(80)), VpcId: &w.awsCloud().VPC})
-	}
+	w.awsAddForeignTargetGroups(500)
 	assert.Len(t, tagReads(), alone, "foreign target groups cost no read of their tags")
 
 	// The controller closes the ports, and deletes nothing.

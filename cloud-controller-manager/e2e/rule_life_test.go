@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -296,16 +295,10 @@ func ruleDrift(t *testing.T, w ruleWorld) {
 		rule, event string
 	}{{revoke, "game", "open " + ruleEntry(7000)}, {detach, "game", "attach"}, {destroy, "voice", "open " + ruleEntry(7001)}} {
 		// A check that is held at its first read cannot meet the drift half done.
-		var held atomic.Bool
-		lift := w.inject(tap.Fault{Hang: true, Match: func(call tap.Call) bool {
-			if w.words.Firewall(call) {
-				held.Store(true)
-			}
-			return w.words.Firewall(call)
-		}})
-		w.await("a drift check has begun", func() error { return same(true, held.Load()) })
+		held := w.hold(w.Cloud.Tap(), w.words.Firewall)
+		held.await()
 		require.NoError(t, drift.cause())
-		lift()
+		held.release()
 		w.awaitRepair(drift.rule, drift.event)
 		w.awaitPlaces("game", "node-1")
 		w.awaitPlaces("voice", "node-1")

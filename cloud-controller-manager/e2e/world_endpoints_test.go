@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -22,19 +23,29 @@ func freePort(t *testing.T) int {
 // awaitPage waits for one of the controller's endpoints to answer with the status, and returns the body.
 func (w *world) awaitPage(url string, status int) (body string) {
 	w.t.Helper()
-	// The secure port's certificate is self-signed, and only in the controller's memory.
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	w.await(fmt.Sprint(url, " answers ", status), func() error {
-		reply, err := client.Get(url)
-		if err != nil {
-			return err
-		}
-		defer reply.Body.Close()
-		content, err := io.ReadAll(reply.Body)
-		if body = string(content); err != nil {
-			return err
-		}
-		return same(status, reply.StatusCode)
+		got, content, err := getPage(url, "")
+		body = content
+		return cmp.Or(err, same(status, got))
 	})
 	return body
+}
+
+// getPage checks no certificate, like the kubelet and the ServiceMonitor.
+func getPage(url, token string) (status int, body string, _ error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	reply, err := client.Do(request)
+	if err != nil {
+		return 0, "", err
+	}
+	defer reply.Body.Close()
+	content, err := io.ReadAll(reply.Body)
+	return reply.StatusCode, string(content), err
 }

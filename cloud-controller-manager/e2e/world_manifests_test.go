@@ -33,11 +33,7 @@ func manifestFile(t *testing.T, services ...*v1.Service) string {
 
 func (w *world) kubectlApply(file string, flags ...string) {
 	w.t.Helper()
-	kubectl, err := process.Tool("kubectl")
-	require.NoError(w.t, err)
-	args := append([]string{"--kubeconfig", w.Plane.Kubeconfig, "--cache-dir", filepath.Join(planes.dir, "kubectl"), "apply", "--validate=false", "-f", file}, flags...)
-	out, err := exec.CommandContext(w.ctx, kubectl, args...).CombinedOutput()
-	require.NoError(w.t, err, string(out))
+	w.kubectl("", append([]string{"apply", "--validate=false", "-f", file}, flags...)...)
 }
 
 const examplesDir = "../../manifests/examples"
@@ -47,15 +43,8 @@ func (w *world) applyExample(path string, replacements ...string) *v1.Service {
 	w.t.Helper()
 	manifest, err := os.ReadFile(filepath.Join(examplesDir, path))
 	require.NoError(w.t, err)
-	kubectl, err := process.Tool("kubectl")
-	require.NoError(w.t, err)
-	apply := exec.CommandContext(w.ctx, kubectl, "--kubeconfig", w.Plane.Kubeconfig, "--cache-dir", filepath.Dir(w.LogFile()),
-		"apply", "--filename=-", "--output=jsonpath={.metadata.name}")
-	var problems strings.Builder
-	apply.Stdin, apply.Stderr = strings.NewReader(strings.NewReplacer(replacements...).Replace(string(manifest))), &problems
-	name, err := apply.Output()
-	require.NoError(w.t, err, problems.String())
-	return w.get(newService(string(name)))
+	name := w.kubectl(strings.NewReplacer(replacements...).Replace(string(manifest)), "apply", "--filename=-", "--output=jsonpath={.metadata.name}")
+	return w.get(newService(name))
 }
 
 func examplesIn(t *testing.T, dir string) (files []string) {
@@ -65,4 +54,16 @@ func examplesIn(t *testing.T, dir string) (files []string) {
 		files = append(files, entry.Name())
 	}
 	return files
+}
+
+// kubectl runs as the administrator, and returns what it prints.
+func (w *world) kubectl(input string, args ...string) string {
+	w.t.Helper()
+	kubectl, err := process.Tool("kubectl")
+	require.NoError(w.t, err)
+	cmd := exec.CommandContext(w.ctx, kubectl, append([]string{"--kubeconfig", w.Plane.Kubeconfig, "--cache-dir", filepath.Dir(w.LogFile())}, args...)...)
+	cmd.Stdin = strings.NewReader(input)
+	run := runToEnd(w.t, cmd)
+	require.Zero(w.t, run.code, run.stderr)
+	return run.stdout
 }

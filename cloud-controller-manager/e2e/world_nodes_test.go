@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 )
@@ -70,5 +72,17 @@ func (w *world) initializeNodes() {
 	w.t.Helper()
 	controller := w.launch(sandbox.Settings{Args: []string{"--controllers=cloud-node-controller"}})
 	defer controller.Kill()
+	w.awaitInitialized()
+}
+
+func (w *world) awaitInitialized() {
+	w.t.Helper()
 	w.await("the nodes are initialized", func() error { return w.Initialized(w.ctx) })
+}
+
+func (w *world) awaitShutDown(name string) {
+	w.t.Helper()
+	w.await(name+" is tainted as shut down", func() error {
+		return same(true, slices.ContainsFunc(w.node(name).Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudproviderapi.TaintNodeShutdown }))
+	})
 }

@@ -111,22 +111,38 @@ func (w *world) update(service *v1.Service, edits ...edit) (updated *v1.Service)
 	return updated
 }
 
-// reconcile applies the edits, and returns when a pass has seen them, whatever its
-// outcome. It tells by taking the conditions off, which only a pass puts back.
+// reconcile applies the edits, and returns when a pass has seen them, whatever its outcome.
 func (w *world) reconcile(service *v1.Service, edits ...edit) *v1.Service {
 	w.t.Helper()
 	if len(edits) > 0 {
 		w.update(service, edits...)
 	}
-	_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
-		[]byte(`{"status":{"conditions":null}}`), metav1.PatchOptions{}, "status")
-	require.NoError(w.t, err)
-	w.update(service, annotated("example.com/poke", fmt.Sprint(serial.Add(1))))
+	w.askForAPass(service)
 	w.await("a pass has run over "+service.Name, func() error {
 		service = w.get(service)
 		return same(len(allConditions), len(service.Status.Conditions))
 	})
 	return service
+}
+
+// reconcileAll is reconcile for many Services at once. It waits until they are ready.
+func (w *world) reconcileAll(services []*v1.Service) {
+	w.t.Helper()
+	for _, service := range services {
+		w.askForAPass(service)
+	}
+	for _, service := range services {
+		w.awaitReady(service)
+	}
+}
+
+// askForAPass also takes the conditions off, which only a pass puts back.
+func (w *world) askForAPass(service *v1.Service) {
+	w.t.Helper()
+	_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
+		[]byte(`{"status":{"conditions":null}}`), metav1.PatchOptions{}, "status")
+	require.NoError(w.t, err)
+	w.update(service, annotated("example.com/poke", fmt.Sprint(serial.Add(1))))
 }
 
 // change applies the edits and waits until the Service is ready with them.
@@ -277,19 +293,5 @@ func (w *world) abandon(services ...*v1.Service) {
 	w.controller.Kill()
 	for _, service := range services {
 		w.forceOut(service)
-	}
-}
-
-// reconcileAll is reconcile for many Services at once. It waits until they are ready.
-func (w *world) reconcileAll(services []*v1.Service) {
-	w.t.Helper()
-	for _, service := range services {
-		_, err := w.kube.CoreV1().Services(service.Namespace).Patch(w.ctx, service.Name, types.MergePatchType,
-			[]byte(`{"status":{"conditions":null}}`), metav1.PatchOptions{}, "status")
-		require.NoError(w.t, err)
-		w.update(service, annotated("example.com/poke", fmt.Sprint(serial.Add(1))))
-	}
-	for _, service := range services {
-		w.awaitReady(service)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -122,7 +123,7 @@ func (w *world) start(args ...string) {
 	w.t.Helper()
 	w.extra.Args = append(w.extra.Args, args...)
 	w.controller = w.launch(sandbox.Settings{})
-	w.await("the nodes are initialized", func() error { return w.Initialized(w.ctx) })
+	w.awaitInitialized()
 }
 
 // restart kills the controller without warning, and starts another.
@@ -191,4 +192,16 @@ func (w *world) subtest(name string, test func(t *testing.T, w *world)) {
 		shared.t = t
 		test(t, &shared)
 	})
+}
+
+// grant gives a subject a role of its own, under its own name.
+func (w *world) grant(subject rbacv1.Subject, rules ...rbacv1.PolicyRule) {
+	w.t.Helper()
+	name, rbac := metav1.ObjectMeta{Name: subject.Name}, w.kube.RbacV1()
+	_, err := rbac.ClusterRoles().Create(w.ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: rules}, metav1.CreateOptions{})
+	require.NoError(w.t, err)
+	_, err = rbac.ClusterRoleBindings().Create(w.ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name}, Subjects: []rbacv1.Subject{subject},
+	}, metav1.CreateOptions{})
+	require.NoError(w.t, err)
 }
