@@ -41,6 +41,7 @@ type Controller struct {
 	polls     *poller
 	firewalls workqueue.TypedRateLimitingInterface[firewallJob]
 	nodes     *settler
+	deletions *settler
 	// nodeListeners are told when a burst of node changes has ended.
 	nodeListeners []func()
 
@@ -71,7 +72,8 @@ func New(reconciler *converge.Reconciler, driftInterval time.Duration) *Controll
 		pending:  map[types.UID]work{},
 		cutShort: map[types.UID]*v1.Service{},
 	}
-	c.nodes = newSettler(c.nodesSettled)
+	c.nodes = newSettler(nodeBurst, c.nodesSettled)
+	c.deletions = newSettler(deletionBurst, func() {})
 	return c
 }
 
@@ -107,7 +109,9 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.ServiceIn
 
 // Sync runs a pass now, and sees to whatever must follow it.
 func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger converge.Trigger) converge.Result {
-	if trigger == converge.NodesChanged {
+	if !c.reconciler.Wants(service) {
+		c.deletions.wait(ctx)
+	} else if trigger == converge.NodesChanged {
 		c.nodes.wait(ctx)
 	}
 	result := c.timedPass(ctx, service, trigger)

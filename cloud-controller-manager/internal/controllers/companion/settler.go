@@ -6,15 +6,20 @@ import (
 	"time"
 )
 
-const (
-	// quietTime ends a burst of node changes.
-	quietTime = time.Second
-	// longestBurst keeps constant churn from postponing registration for ever.
-	longestBurst = 10 * time.Second
+// burst says when a run of changes is over: after a lull, and, so that constant
+// churn postpones nothing for ever, after longest in any case.
+type burst struct{ lull, longest time.Duration }
+
+var (
+	nodeBurst = burst{lull: time.Second, longest: 10 * time.Second}
+	// A deletion needs a read that began after it was asked for. One that waits for
+	// the end of the burst serves them all, and no delete shifts its pages.
+	deletionBurst = burst{lull: 100 * time.Millisecond, longest: 5 * time.Second}
 )
 
 // settler turns a burst of changes into one call.
 type settler struct {
+	burst
 	onSettled func()
 
 	mu      sync.Mutex
@@ -22,7 +27,7 @@ type settler struct {
 	settled chan struct{} // nil between bursts
 }
 
-func newSettler(onSettled func()) *settler { return &settler{onSettled: onSettled} }
+func newSettler(b burst, onSettled func()) *settler { return &settler{burst: b, onSettled: onSettled} }
 
 func (s *settler) touch() {
 	s.mu.Lock()
@@ -30,14 +35,14 @@ func (s *settler) touch() {
 	s.last = time.Now()
 	if s.settled == nil {
 		s.settled = make(chan struct{})
-		go s.await(s.last.Add(longestBurst))
+		go s.await(s.last.Add(s.longest))
 	}
 }
 
 func (s *settler) await(latest time.Time) {
 	for {
 		s.mu.Lock()
-		remaining := min(time.Until(s.last.Add(quietTime)), time.Until(latest))
+		remaining := min(time.Until(s.last.Add(s.lull)), time.Until(latest))
 		if remaining <= 0 {
 			settled := s.settled
 			s.settled = nil

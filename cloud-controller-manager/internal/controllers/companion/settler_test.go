@@ -9,6 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+const (
+	quietTime    = time.Second
+	longestBurst = 10 * time.Second
+)
+
+var testBurst = burst{lull: quietTime, longest: longestBurst}
+
 func TestSettler(t *testing.T) {
 	const step = quietTime / 2
 	for name, test := range map[string]struct {
@@ -24,7 +31,7 @@ func TestSettler(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start, calls := time.Now(), make(chan time.Duration, test.touches)
-				s := newSettler(func() { calls <- time.Since(start) })
+				s := newSettler(testBurst, func() { calls <- time.Since(start) })
 				for range test.touches {
 					s.touch()
 					time.Sleep(test.gap)
@@ -45,7 +52,7 @@ func TestSettler(t *testing.T) {
 func TestSettlerWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, called := time.Now(), false
-		s := newSettler(func() { called = true })
+		s := newSettler(testBurst, func() { called = true })
 		s.wait(t.Context())
 		assert.Zero(t, time.Since(start), "there is no burst to wait for")
 

@@ -64,6 +64,9 @@ func (c *Controller) serviceUpdated(before, after *v1.Service) {
 		return
 	}
 	c.reconciler.Notice(after)
+	if c.reconciler.Wants(before) && !c.reconciler.Wants(after) {
+		c.deletions.touch()
+	}
 	if before.Spec.Type == v1.ServiceTypeNodePort {
 		c.firewalls.Add(firewallJob{})
 	}
