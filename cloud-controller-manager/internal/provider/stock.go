@@ -24,7 +24,7 @@ func StockServiceController(init app.ControllerInitContext, completed *config.Co
 		informers, settings := completed.SharedInformers.Core().V1(), completed.ComponentConfig
 		services := screenedInformer{informers.Services(), cloud.(*Provider).options.Scope.ShownToStock}
 		stock, err := servicecontroller.New(cloud, completed.ClientBuilder.ClientOrDie(init.ClientName),
-			services, informers.Nodes(), settings.KubeCloudShared.ClusterName, feature.DefaultFeatureGate)
+			services, mergedNodes{informers.Nodes()}, settings.KubeCloudShared.ClusterName, feature.DefaultFeatureGate)
 		if err != nil {
 			return nil, false, fmt.Errorf("set up the service controller: %w", err)
 		}
