@@ -21,7 +21,7 @@ var (
 func TestQueuedPassesShareAListing(t *testing.T) {
 	const workers, waves = 8, 6
 	w := doWorld(t)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	services := make([]*v1.Service, workers*waves)
 	for i := range services {
 		services[i] = w.create(fmt.Sprint("web-", i))
@@ -48,7 +48,7 @@ func TestQueuedPassesShareAListing(t *testing.T) {
 
 func TestSharedListingIsNeverOlderThanTheEdit(t *testing.T) {
 	w := doWorld(t)
-	w.start(doNoDriftChecks, "--orphan-scan-interval=0")
+	w.start(noDriftChecks, "--orphan-scan-interval=0")
 	services := w.serveMany("web", 8)
 	web := services[0]
 	w.await("a burst of passes has read a listing", func() error {
@@ -62,7 +62,7 @@ func TestSharedListingIsNeverOlderThanTheEdit(t *testing.T) {
 
 func TestPollsForAPendingFirewallReadOnlyTheState(t *testing.T) {
 	w := newWorld(t, sandbox.AWSName)
-	w.start("--drift-interval=1h")
+	w.start(noDriftChecks)
 	lift := w.inject(tap.Fault{Match: func(call tap.Call) bool { return w.words.Firewall(call) && call.Write }, Hang: true})
 	web := w.create("web")
 	w.awaitCondition(web, loadBalancerReady, "Synced")
@@ -78,11 +78,11 @@ func TestPollsForAPendingFirewallReadOnlyTheState(t *testing.T) {
 func TestStockControllerHearsOfManyNodesAtOnce(t *testing.T) {
 	const joining = 20
 	w := doWorld(t)
-	port := doFreePort(t)
-	w.start(doNoDriftChecks, fmt.Sprint("--secure-port=", port), "--authorization-always-allow-paths=/metrics")
+	port := freePort(t)
+	w.start(noDriftChecks, fmt.Sprint("--secure-port=", port), "--authorization-always-allow-paths=/metrics")
 	web := w.serve("web")
 	metric := func(name string, labels ...string) float64 {
-		found := parseScrape(w.doAwaitPage(fmt.Sprintf("https://127.0.0.1:%d/metrics", port), http.StatusOK)).where(name, labels...)
+		found := parseScrape(w.awaitPage(fmt.Sprintf("https://127.0.0.1:%d/metrics", port), http.StatusOK)).where(name, labels...)
 		require.Len(t, found, 1, name)
 		return found[0].value
 	}
