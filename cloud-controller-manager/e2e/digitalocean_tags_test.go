@@ -34,6 +34,9 @@ func TestDigitalOceanTagFollowsTheNodesAndSwitchingNeverEmpties(t *testing.T) {
 		w.deleteNode("node-2")
 		w.awaitTargets(first, "node-3", "node-4")
 		w.awaitTargets(second, "node-3", "node-4")
+		// The tap records a call only after it has taken effect.
+		w.reconcile(first)
+		w.reconcile(second)
 	})
 	assert.ElementsMatch(t, []string{"POST /v2/tags/{name}/resources", "DELETE /v2/tags/{name}/resources"}, calls.Writes().Ops())
 }

@@ -67,6 +67,7 @@ func (w *world) podRollOut(gated bool) (outages int32) {
 		}
 		app.terminate(old)
 		app.awaitTargets(arn, next+":8080")
+		w.reconcile(web) // The last call has then been counted.
 		release()
 	}
 	defer w.remove(web)
