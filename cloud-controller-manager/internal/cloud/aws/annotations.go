@@ -60,7 +60,7 @@ var (
 	keyNATPrefixes   = a.Declare(Annotations, "source-nat-ipv6-prefixes", a.List(a.CIDR), a.Unset("assigned by AWS"),
 		"One prefix for each subnet, in order.")
 	keyTags = a.Declare(Annotations, "additional-resource-tags", a.Map, a.None,
-		"Tags for everything that is created; kept up to date on the load balancer and its target groups. A tag taken off the list stays.")
+		"Tags for everything that is created; kept up to date on the load balancer and its target groups. A tag taken off the list is removed where Fairlead put it.")
 )
 
 // Access.

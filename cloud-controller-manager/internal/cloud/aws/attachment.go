@@ -57,6 +57,7 @@ func (p *planner) planAttachment(ctx context.Context) (*attachment, error) {
 	a, frontend := p.rolesOf(attached, named)
 	if !p.Frozen {
 		p.claimFrontend(frontend)
+		p.dropFrontendsTags(frontend)
 		p.applySpec(a, named)
 		p.planSetGroups(a)
 		if len(named) > 0 {

@@ -80,6 +80,7 @@ func (a *account) tryActions(ctx context.Context, caller arn.ARN) []trial {
 		try(ctx, c, a.ec2.CreateSecurityGroup, &ec2.CreateSecurityGroupInput{DryRun: dry, GroupName: name, Description: name, VpcId: &a.vpc,
 			TagSpecifications: []ec2types.TagSpecification{{ResourceType: ec2types.ResourceTypeSecurityGroup, Tags: own}}}),
 		try(ctx, c, a.ec2.CreateTags, &ec2.CreateTagsInput{DryRun: dry, Resources: []string{*group}, Tags: own}),
+		try(ctx, c, a.ec2.DeleteTags, &ec2.DeleteTagsInput{DryRun: dry, Resources: []string{*group}, Tags: own}).only("removing additional tags"),
 		try(ctx, c, a.ec2.DeleteSecurityGroup, &ec2.DeleteSecurityGroupInput{DryRun: dry, GroupId: group}),
 		try(ctx, c, a.ec2.AuthorizeSecurityGroupIngress, &ec2.AuthorizeSecurityGroupIngressInput{DryRun: dry, GroupId: group, IpPermissions: rules}),
 		try(ctx, c, a.ec2.RevokeSecurityGroupIngress, &ec2.RevokeSecurityGroupIngressInput{DryRun: dry, GroupId: group, IpPermissions: rules}),

@@ -24,6 +24,8 @@ const (
 	tagRole   = ownTagPrefix + "role"
 	// tagRetained keeps a load balancer from passing for an orphan once its cluster is gone.
 	tagRetained = ownTagPrefix + "retained"
+	// tagApplied says which of a resource's tags we put there from the Service's list.
+	tagApplied = ownTagPrefix + "applied-tags"
 
 	roleFrontend = "frontend"
 	roleBackend  = "backend"
@@ -99,10 +101,14 @@ func (r *request) ownerTags() tags {
 	return tags{tagCluster: r.clusterID, tagService: serviceName(r.service), tagUID: string(r.service.UID)}
 }
 
-// creationTags go in every create call. The common ones let installers and cost
-// reports find the resource, as they do the previous controllers'.
+// commonTags let installers and cost reports find a resource, as they do the previous controllers'.
+func (r *request) commonTags() tags {
+	return tags{clusterTagPrefix + r.clusterID: "owned", cpaServiceTag: serviceName(r.service)}
+}
+
+// creationTags go in every create call.
 func (r *request) creationTags() tags {
-	return r.spec.tags.with(tags{clusterTagPrefix + r.clusterID: "owned", cpaServiceTag: serviceName(r.service)}).with(r.ownerTags())
+	return r.spec.tags.with(r.recordOf(r.spec.tags)).with(r.commonTags()).with(r.ownerTags())
 }
 
 // holds reports whether the tags show a resource to be this Service's.

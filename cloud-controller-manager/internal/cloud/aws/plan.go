@@ -31,7 +31,7 @@ func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) c
 	if !situation.TargetsOnly || !remembered {
 		p.failed(p.findLooseEnds(ctx))
 		if !situation.Frozen {
-			p.planTags()
+			p.planTags(ctx)
 			p.planAttributes(ctx)
 		}
 		routes = p.planRoutes(ctx)
@@ -76,19 +76,22 @@ func (p *planner) caveat(format string, args ...any) {
 
 // planTags leaves a previous controller's own tags to say whose it is, so that
 // taking over writes nothing and going back works.
-func (p *planner) planTags() {
-	wanted, unwanted := p.spec.tags, []string(nil)
+func (p *planner) planTags(ctx context.Context) {
+	var wanted tags
+	var unwanted []string
 	if m := p.tags.mark(); m.by == fairlead || m.by == noController || !p.created() || p.TakenFrom != "" {
 		owner := p.ownerTags()
 		if p.created() {
-			if owner = p.creationTags(); p.Claim.Retained {
+			if owner = owner.with(p.commonTags()); p.Claim.Retained {
 				owner[tagRetained] = "true"
 			}
 		}
-		wanted = wanted.with(owner).with(tags{tagOrigin: string(p.Claim.Origin)})
+		wanted = owner.with(tags{tagOrigin: string(p.Claim.Origin)})
 		unwanted = p.tags.ownersKeys()
 	}
-	p.change(p.retag("the load balancer", p.arn, p.tags, wanted, unwanted)...)
+	if first, err := p.dropListenersTags(ctx); !p.failed(err) {
+		p.change(append(first, p.retagListed("the load balancer", p.arn, p.tags, wanted, unwanted)...)...)
+	}
 
 	if name := p.spec.name; name != "" && name != p.name() {
 		p.plan.Notices = append(p.plan.Notices, converge.Notice{Reason: converge.AnnotationIgnored,

@@ -125,9 +125,9 @@ func (p *planner) planTargetGroup(ctx context.Context, r *route) {
 // claimGroup tags a group that came with the load balancer as the Service's.
 func (l *loadBalancer) claimGroup(group *targetGroup) []converge.Change {
 	if l.holds(group.tags) || group.tags.mark().by == lbc && l.hasLBCNameOf(l.service) && l.tags.mark().by == lbc {
-		return l.retag(group.label(), group.arn(), group.tags, l.spec.tags, nil)
+		return l.retagListed(group.label(), group.arn(), group.tags, nil, nil)
 	}
-	return l.retag(group.label(), group.arn(), group.tags, l.creationTags(), group.tags.ownersKeys())
+	return l.retagListed(group.label(), group.arn(), group.tags, l.commonTags().with(l.ownerTags()), group.tags.ownersKeys())
 }
 
 // markForRemoval is for a group that is about to lose its listener. After that,
