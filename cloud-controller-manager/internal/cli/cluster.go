@@ -9,19 +9,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 )
 
 const (
 	clientQPS   = 200
 	clientBurst = 400
-)
-
-// access says whether a command may write to the cluster.
-type access int
-
-const (
-	readOnly access = iota
-	readWrite
 )
 
 // cluster is a way to an API server, not yet tried.
@@ -37,7 +31,7 @@ func (f *commonFlags) kubeconfigLoader() clientcmd.ClientConfig {
 }
 
 // cluster finds the cluster as kubectl does.
-func (f *commonFlags) cluster(allowed access) (cluster, error) {
+func (f *commonFlags) cluster(allowed calls.Access) (cluster, error) {
 	config, err := f.kubeconfigLoader().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return cluster{}, errors.New("no cluster: set KUBECONFIG or --kubeconfig")
@@ -46,7 +40,7 @@ func (f *commonFlags) cluster(allowed access) (cluster, error) {
 		return cluster{}, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	config.QPS, config.Burst, config.WarningHandler = clientQPS, clientBurst, rest.NoWarnings{}
-	if allowed == readOnly {
+	if allowed == calls.ReadOnly {
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return readOnlyTransport{next} })
 	}
 	client, err := kubernetes.NewForConfig(config)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/doctor"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/terminal"
@@ -82,7 +83,7 @@ func (f *doctorFlags) run(command *cobra.Command) error {
 
 // examine checks whichever of the cloud and the cluster it can reach.
 func (f *doctorFlags) examine(ctx context.Context, options wiring.Options, serviceAccount types.NamespacedName) (findings []doctor.Finding) {
-	account, cloudErr := f.cloud.Connect(ctx)
+	account, cloudErr := f.cloud.Connect(ctx, calls.ReadOnly)
 	if cloudErr != nil {
 		findings = append(findings, doctor.Credentials.Fail("The controller would not start: %v", cloudErr).
 			Fix("Correct that, and give this command the same cloud flags and environment as the controller"))
@@ -108,7 +109,7 @@ func (f *doctorFlags) examine(ctx context.Context, options wiring.Options, servi
 }
 
 func (f *doctorFlags) reachCluster(ctx context.Context) (cluster, error) {
-	c, err := f.cluster(readOnly)
+	c, err := f.cluster(calls.ReadOnly)
 	if err != nil {
 		return c, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/terminal"
 )
@@ -78,9 +79,9 @@ func (f *orphansFlags) run(command *cobra.Command) error {
 	if err := f.check(command); err != nil {
 		return err
 	}
-	allowed := readOnly
+	allowed := calls.ReadOnly
 	if f.delete {
-		allowed = readWrite
+		allowed = calls.ReadWrite
 	}
 	s, err := f.open(command.Context(), allowed)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/manifest"
 )
@@ -101,7 +102,7 @@ func (c *planCommand) validate(manifests []manifest.Service) (planResult, error)
 }
 
 func (c *planCommand) plan(command *cobra.Command, manifests []manifest.Service) (planResult, error) {
-	s, err := c.open(command.Context(), readOnly)
+	s, err := c.open(command.Context(), calls.ReadOnly)
 	if err != nil {
 		return planResult{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
@@ -34,7 +35,7 @@ type session struct {
 }
 
 // open connects to the cluster and the cloud. Watches last until ctx ends.
-func (f *commonFlags) open(ctx context.Context, allowed access) (*session, error) {
+func (f *commonFlags) open(ctx context.Context, allowed calls.Access) (*session, error) {
 	options, err := f.options()
 	if err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func (f *commonFlags) open(ctx context.Context, allowed access) (*session, error
 	if err != nil {
 		return nil, err
 	}
-	account, err := f.cloud.Connect(ctx)
+	account, err := f.cloud.Connect(ctx, allowed)
 	if err != nil {
 		return nil, err
 	}

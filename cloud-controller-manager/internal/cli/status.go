@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
@@ -49,13 +50,13 @@ func (c *statusCommand) run(command *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := c.cluster(readOnly)
+	cluster, err := c.cluster(calls.ReadOnly)
 	if err != nil {
 		return err
 	}
 
 	var result statusResult
-	account, cloudErr := c.cloud.Connect(ctx)
+	account, cloudErr := c.cloud.Connect(ctx, calls.ReadOnly)
 	if cloudErr != nil {
 		cloudErr = fmt.Errorf("the cloud was not read: %w", cloudErr)
 		result, err = c.fromClusterAlone(ctx, cluster, options)

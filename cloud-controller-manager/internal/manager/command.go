@@ -20,6 +20,7 @@ import (
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/provider"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/wiring"
 )
@@ -95,7 +96,7 @@ func NewCommand() (*cobra.Command, error) {
 		}
 		shared := opts.KubeCloudShared
 		chosen := wiring.CloudFlags{Provider: shared.CloudProvider.Name, ConfigFile: shared.CloudProvider.CloudConfigFile, ClusterName: shared.ClusterName}
-		account, err := chosen.Connect(ctx)
+		account, err := chosen.Connect(ctx, calls.ReadWrite)
 		if err != nil {
 			return err
 		}

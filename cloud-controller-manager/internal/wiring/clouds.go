@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/digitalocean"
@@ -35,12 +36,12 @@ func (f CloudFlags) Name() string {
 }
 
 // Connect checks the set-up of the chosen cloud.
-func (f CloudFlags) Connect(ctx context.Context) (cloud.Account, error) {
+func (f CloudFlags) Connect(ctx context.Context, access calls.Access) (cloud.Account, error) {
 	switch f.Name() {
 	case DigitalOcean:
-		return digitalocean.Connect(ctx, os.Getenv)
+		return digitalocean.Connect(ctx, os.Getenv, access)
 	case AWS:
-		return aws.Connect(ctx, f.ConfigFile, f.ClusterName)
+		return aws.Connect(ctx, f.ConfigFile, f.ClusterName, access)
 	default:
 		return nil, f.unknown()
 	}

@@ -16,8 +16,9 @@ import (
 
 // client is the SDK with pacing and classified errors.
 type client struct {
-	ec2 *ec2.Client
-	elb *elb.Client
+	ec2    *ec2.Client
+	elb    *elb.Client
+	access calls.Access
 
 	mu      sync.Mutex
 	pacers  map[string]*calls.Pacer
@@ -27,6 +28,9 @@ type client struct {
 // call sends one request. The action and its service are named by the input's type.
 func call[In, Out, Options any](ctx context.Context, c *client, send func(context.Context, *In, ...func(*Options)) (*Out, error), input *In) (*Out, error) {
 	action := strings.TrimSuffix(reflect.TypeFor[In]().Name(), "Input")
+	if err := c.access.Permit(action, !onlyAsks(action, reflect.ValueOf(input).Elem())); err != nil {
+		return nil, err
+	}
 	var out *Out
 	err := calls.Do(ctx, action, func(ctx context.Context) (err error) {
 		if out, err = send(ctx, input); err != nil {
@@ -35,6 +39,15 @@ func call[In, Out, Options any](ctx context.Context, c *client, send func(contex
 		return nil
 	}, c.pacersFor(action, reflect.TypeFor[Options]() == reflect.TypeFor[ec2.Options]())...)
 	return out, err
+}
+
+// onlyAsks reports whether a request is a read, or one of EC2's dry runs.
+func onlyAsks(action string, input reflect.Value) bool {
+	if strings.HasPrefix(action, "Describe") || action == "GetCallerIdentity" {
+		return true
+	}
+	dryRun := reflect.Indirect(input.FieldByName("DryRun"))
+	return dryRun.IsValid() && dryRun.Bool()
 }
 
 // write is call for an action whose output is of no use.
@@ -103,7 +116,7 @@ func (c *config) newClient(base sdk.Config) *client {
 		}
 	}
 	return &client{
-		ec2: ec2.NewFromConfig(base, ec2Options...), elb: elb.NewFromConfig(base, elbOptions...),
+		ec2: ec2.NewFromConfig(base, ec2Options...), elb: elb.NewFromConfig(base, elbOptions...), access: c.access,
 		pacers: map[string]*calls.Pacer{}, buckets: map[string]*calls.AssumedBucket{},
 	}
 }

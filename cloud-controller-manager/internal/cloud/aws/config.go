@@ -22,6 +22,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/textfile"
 )
@@ -66,6 +67,7 @@ type config struct {
 	clusterName        string
 	roleARN, sourceARN string
 	overrides          []endpointOverride
+	access             calls.Access
 
 	leaveNodeGroups bool
 	nodeFamilies    []v1.IPFamily

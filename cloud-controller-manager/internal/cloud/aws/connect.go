@@ -22,12 +22,12 @@ const metadataTimeout = 5 * time.Second
 
 // Connect checks the cloud config and the credentials, and returns the account.
 // It asks the instance metadata service only for what the config leaves out.
-func Connect(ctx context.Context, configPath, clusterName string) (cloud.Account, error) {
+func Connect(ctx context.Context, configPath, clusterName string, access calls.Access) (cloud.Account, error) {
 	cfg, err := readConfig(configPath)
 	if err != nil {
 		return nil, err
 	}
-	cfg.clusterName = clusterName
+	cfg.clusterName, cfg.access = clusterName, access
 
 	load := func(options ...func(*sdkconfig.LoadOptions) error) (sdk.Config, error) {
 		return sdkconfig.LoadDefaultConfig(ctx, append(options, sdkconfig.WithRegion(cfg.region), sdkconfig.WithLogger(logging.Nop{}))...)

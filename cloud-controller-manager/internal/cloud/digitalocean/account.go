@@ -37,11 +37,12 @@ type account struct {
 }
 
 // Connect checks the environment and the token, and returns the account.
-func Connect(ctx context.Context, getenv func(string) string) (cloud.Account, error) {
+func Connect(ctx context.Context, getenv func(string) string, access calls.Access) (cloud.Account, error) {
 	cfg, err := readConfig(getenv)
 	if err != nil {
 		return nil, err
 	}
+	cfg.access = access
 	a := &account{config: cfg, client: newClient(cfg), unapplied: newUnapplied(), tagger: tagger{last: map[taggedDroplet]tagWrite{}}}
 	calls.ExportHeadroom(a.headroom)
 	a.loadBalancers = calls.NewShared(a.listLoadBalancers)

@@ -52,7 +52,7 @@ func newClient(cfg config) *client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = idleConnections
 	c.api = godo.NewClient(&http.Client{
-		Transport: bearer{cfg.token, transport},
+		Transport: guard{cfg.access, bearer{cfg.token, transport}},
 		// The token would follow a redirect to any host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
@@ -61,6 +61,19 @@ func newClient(cfg config) *client {
 		c.api.BaseURL = cfg.apiURL
 	}
 	return c
+}
+
+// guard goes by the method alone. No dry run needs validate_only, which the API may not honour.
+type guard struct {
+	access calls.Access
+	next   http.RoundTripper
+}
+
+func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := g.access.Permit(request.Method+" "+request.URL.Path, request.Method != http.MethodGet); err != nil {
+		return nil, err
+	}
+	return g.next.RoundTrip(request)
 }
 
 type bearer struct {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 )
 
 var tagFormat = annotations.Matching(`[A-Za-z0-9:_-]{1,250}`, "letters, digits, colons, dashes and underscores")
@@ -32,6 +33,7 @@ type config struct {
 	// callsPerSecond is zero for no limit beyond the API's own.
 	callsPerSecond            float64
 	debugAddress, metricsAddr string
+	access                    calls.Access
 }
 
 // environment reads variables, and collects what is wrong with them.

@@ -12,6 +12,9 @@ import (
 )
 
 func (c *client) classify(op string, err error) error {
+	if unsent, ok := errors.AsType[*calls.Error](err); ok {
+		return unsent
+	}
 	reply, ok := errors.AsType[*godo.ErrorResponse](err)
 	if !ok {
 		failure := calls.NoReply(op, err)
