@@ -10,18 +10,36 @@ import (
 
 var (
 	errTooDeep  = fmt.Errorf("it is nested deeper than the limit of %d levels", maxNesting)
-	errTooLarge = fmt.Errorf("its aliases expand to more than the limit of %d MiB", maxFileMiB)
+	errTooLarge = fmt.Errorf("its aliases expand to more than the limit of %d MiB or %d entries", maxFileMiB, maxEntries)
+	errTooDense = fmt.Errorf("it has more than the limit of %d entries; split it into several files", maxEntries)
 )
+
+// entriesIn counts what could start a key, an item, a document or a comment, even inside
+// text. The YAML parser cannot be stopped within a document, so this must come before it.
+func entriesIn(content []byte) (count int) {
+	for i, char := range content {
+		switch char {
+		case ':', ',', '[', '{', '?', '#':
+			count++
+		case '-':
+			if next := i + 1; next == len(content) || content[next] <= ' ' || content[next] > '~' {
+				count++
+			}
+		}
+	}
+	return count
+}
 
 // checkLimits walks the documents as their aliases would expand. An alias that
 // contains itself is simply too deep.
 func checkLimits(documents []*yaml.Node) error {
-	budget := maxFileMiB * textfile.MiB
+	const nodesPerEntry = 2 // A key and its value.
+	bytesLeft, nodesLeft := maxFileMiB*textfile.MiB, nodesPerEntry*maxEntries+1
 	var walk func(nodes []*yaml.Node, depth int) error
 	walk = func(nodes []*yaml.Node, depth int) error {
 		for _, node := range nodes {
 			node = resolved(node)
-			if budget -= 1 + len(node.Value); budget < 0 {
+			if bytesLeft, nodesLeft = bytesLeft-1-len(node.Value), nodesLeft-1; bytesLeft < 0 || nodesLeft < 0 {
 				return errTooLarge
 			}
 			if depth > maxNesting {

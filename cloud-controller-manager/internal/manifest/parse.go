@@ -15,6 +15,8 @@ import (
 const (
 	maxFileMiB = 16
 	maxNesting = 200
+	// maxEntries bounds the memory: a node of two bytes in the file takes about 200 in a tree.
+	maxEntries = 1_000_000
 	// maxProblems keeps a file of the wrong sort from filling the screen.
 	maxProblems = 20
 )
@@ -44,6 +46,9 @@ func Parse(file string, in io.Reader) ([]Service, error) {
 	content, err := textfile.Read(in, maxFileMiB)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if entriesIn(content) > maxEntries {
+		return nil, fmt.Errorf("%s: %w", file, errTooDense)
 	}
 	all, err := documents(content)
 	if err == nil {
