@@ -71,8 +71,6 @@ func (w *world) holdToPlan(plan planned, flags ...string) {
 	w.t.Helper()
 	rules, before, events := w.rulesByGroup(), sets.New(w.loadBalancerIDs()...), w.serviceEvents()
 
-	detached := w.detachedTargetGroups()
-
 	var want struct{ opened, closed, applied, created []string }
 	deletions := 0
 	for _, service := range append(slices.Clone(plan.Services), plan.Shared) {
@@ -99,11 +97,6 @@ func (w *world) holdToPlan(plan planned, flags ...string) {
 	controller := w.launch(sandbox.Settings{Args: append([]string{noDriftChecks}, flags...)})
 	w.await("the controller has done what was planned", func() error {
 		applied, created := appliedSince(events, w.serviceEvents())
-		// A pass creates such a group again, which AWS answers with the one that it has.
-		applied = slices.DeleteFunc(applied, func(change string) bool {
-			repeats := strings.Contains(change, ": create target group") || strings.Contains(change, ": register ")
-			return repeats && detached.Has(change[strings.LastIndex(change, " ")+1:]) && !slices.Contains(want.applied, change)
-		})
 		opened, closed := ruleChanges(rules, w.rulesByGroup())
 		after := sets.New(w.loadBalancerIDs()...)
 		return errors.Join(
@@ -168,22 +161,6 @@ func appliedSince(before, after map[types.UID]v1.Event) (applied, created []stri
 		}
 	}
 	return applied, created
-}
-
-// detachedTargetGroups names those that have lost their listener.
-func (w *world) detachedTargetGroups() sets.Set[string] {
-	w.t.Helper()
-	names := sets.New[string]()
-	if w.Cloud.Name() == sandbox.AWSName {
-		groups, err := w.awsCloud().TargetGroups(w.ctx)
-		require.NoError(w.t, err)
-		for _, group := range groups {
-			if len(group.LoadBalancerArns) == 0 {
-				names.Insert(*group.TargetGroupName)
-			}
-		}
-	}
-	return names
 }
 
 // rulesByGroup returns the inbound rules of every firewall.

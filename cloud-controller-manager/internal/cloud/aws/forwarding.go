@@ -20,8 +20,9 @@ type forwarding struct {
 }
 
 // readForwarding takes any group behind a listener that a controller made as the
-// Service's: a load balancer has one owner, who inherits from those before.
-func (l *loadBalancer) readForwarding(ctx context.Context) (forwarding, error) {
+// Service's: a load balancer has one owner, who inherits from those before. It
+// also finds the groups that the wanted ports had, if their listeners are gone.
+func (l *loadBalancer) readForwarding(ctx context.Context, wanted []portSpec) (forwarding, error) {
 	var f forwarding
 	if !l.pristine {
 		err := l.onceVisible(ctx, func() (err error) {
@@ -32,7 +33,7 @@ func (l *loadBalancer) readForwarding(ctx context.Context) (forwarding, error) {
 			return f, err
 		}
 	}
-	if calls.Surveying(ctx) {
+	if calls.Surveying(ctx) || !l.pristine && !l.recallDetached(f, wanted) {
 		if err := l.findStrays(ctx); err != nil {
 			return f, err
 		}

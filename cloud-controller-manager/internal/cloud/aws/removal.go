@@ -72,7 +72,7 @@ func (r *request) PlanLeftovers(ctx context.Context, _ machines.View) converge.P
 
 func (l *loadBalancer) PlanRemoval(ctx context.Context, situation converge.Situation, remove bool) converge.Plan {
 	t := l.newTeardown(ctx, l.name(), removalChain)
-	f, err := l.readForwarding(ctx)
+	f, err := l.readForwarding(ctx, nil)
 	if t.failed(err) || !remove && t.failed(t.groupsErr) {
 		// Without the load balancer, there would be no telling what was behind it.
 		return t.plan

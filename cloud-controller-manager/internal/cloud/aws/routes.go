@@ -23,7 +23,11 @@ type route struct {
 // planRoutes plans target groups and listeners. A listener moves to a new group
 // only once that has targets, and an old group goes only once it is unused.
 func (p *planner) planRoutes(ctx context.Context) []*route {
-	f, err := p.readForwarding(ctx)
+	wanted := p.spec.ports
+	if p.Frozen {
+		wanted = nil
+	}
+	f, err := p.readForwarding(ctx, wanted)
 	if p.failed(err) {
 		// The targets need not wait for that.
 		routes, _ := p.memory.routes.Get(p.service.UID)

@@ -49,6 +49,26 @@ func (r *request) findStrays(ctx context.Context) error {
 	return err
 }
 
+// recallDetached notes the groups of wanted ports that have lost their listener. It
+// reports false if only a search can tell those ports from new ones.
+func (r *request) recallDetached(f forwarding, wanted []portSpec) bool {
+	routes, remembered := r.memory.routes.Get(r.service.UID)
+	for _, port := range wanted {
+		if f.listenerOn(port.port.Port) != nil {
+			continue
+		}
+		if !remembered {
+			return false
+		}
+		for _, route := range routes {
+			if route.port.port.Port == port.port.Port && route.group.arn() != "" {
+				r.memory.noteStray(r.service.UID, route.group.arn())
+			}
+		}
+	}
+	return true
+}
+
 // findLooseEnds searches once for the strays of a change that was cut short.
 func (p *planner) findLooseEnds(ctx context.Context) error {
 	uid := p.service.UID
