@@ -71,6 +71,8 @@ type Needs struct {
 	// Keeps selects existing rules that the user may depend on, for when its
 	// wanted rules are not fully known.
 	Keeps func(group string, rule Rule) bool
+	// Guessing is set if Keeps cannot tell the user's load balancer from others.
+	Guessing bool
 	// Inherits selects rules that the previous controller wrote for this user.
 	// firstSight is set until we have a record of the group.
 	Inherits func(entry Entry, firstSight bool) bool

@@ -128,6 +128,12 @@ func (c rehearsedCloud) ReadGroup(ctx context.Context, id string) (Group, error)
 	if upkept, ok := group.(Upkept); ok {
 		rehearsed.upkeep = upkept.UpkeepDue()
 	}
+	if prunable, ok := group.(Prunable); ok {
+		return struct {
+			rehearsedGroup
+			Prunable
+		}{rehearsed, prunable}, nil
+	}
 	return rehearsed, nil
 }
 

@@ -88,7 +88,7 @@ func (g *groupWriter) converge(ctx context.Context) run {
 	outcome.grant(ctx, group, missing)
 	// Needs may have changed during the grant. The new ones count, and so do the
 	// old, whose replacements have not been granted yet.
-	outcome.revoke(ctx, group, outcome.unused(g.id, append(users, g.writer.users()...)))
+	outcome.revoke(ctx, group, outcome.revocable(ctx, g.id, group, append(users, g.writer.users()...)))
 	if len(outcome.revoked) > 0 {
 		outcome.grant(ctx, group, slices.DeleteFunc(missing, func(rule Rule) bool {
 			return !calls.Is(outcome.notGranted[rule], calls.Quota)

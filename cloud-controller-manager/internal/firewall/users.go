@@ -69,7 +69,7 @@ func (n Needs) with(other Needs) Needs {
 	if n.Rules == nil && n.Keeps == nil && n.Inherits == nil {
 		return other
 	}
-	both := Needs{Keeps: n.Keeps, Inherits: n.Inherits}
+	both := Needs{Keeps: n.Keeps, Guessing: n.Guessing, Inherits: n.Inherits}
 	for _, needs := range []Needs{n, other} {
 		for group, rules := range needs.Rules {
 			both.Add(group, rules...)

@@ -44,6 +44,7 @@ func (a *account) AssumedNeeds(service *v1.Service) firewall.Needs {
 		claimed := converge.ClaimedID(service)
 		// Without an ID it could be any load balancer, unless the Service is another controller's.
 		anyID := id == "" && claimed == "" && (service.Spec.LoadBalancerClass == nil || converge.WasServed(service))
+		needs.Guessing = anyID
 		needs.Keeps = func(_ string, rule firewall.Rule) bool {
 			if rule.Peer.Kind == firewall.LoadBalancer && !anyID {
 				return rule.Peer.ID == id || rule.Peer.ID == claimed

@@ -57,20 +57,37 @@ func (f *publicFirewall) withoutDeadLoadBalancers(ctx context.Context, rules rul
 	for _, rule := range rules {
 		ids = append(ids, rule.peers.LoadBalancerUIDs...)
 	}
+	return rules.without(f.namesDead(ctx, ids))
+}
+
+// Obsolete implements firewall.Prunable.
+func (f *publicFirewall) Obsolete(ctx context.Context, rules []firewall.Rule) []firewall.Rule {
+	var ids []string
+	for _, rule := range rules {
+		if rule.Peer.Kind == firewall.LoadBalancer {
+			ids = append(ids, rule.Peer.ID)
+		}
+	}
+	isDead := f.namesDead(ctx, ids)
+	return slices.DeleteFunc(slices.Clone(rules), func(rule firewall.Rule) bool { return !isDead(rule) })
+}
+
+// namesDead looks load balancers up, and selects the rules for those that the API says are gone.
+func (a *account) namesDead(ctx context.Context, ids []string) func(firewall.Rule) bool {
 	var dead sync.Map
 	var wg sync.WaitGroup
 	for _, id := range unique(ids) {
 		wg.Go(func() {
-			if _, err := f.loadBalancer(ctx, id); calls.Is(err, calls.NotFound) {
+			if _, err := a.loadBalancer(ctx, id); calls.Is(err, calls.NotFound) {
 				dead.Store(loadBalancerPeer(id), true)
 			}
 		})
 	}
 	wg.Wait()
-	return rules.without(func(rule firewall.Rule) bool {
+	return func(rule firewall.Rule) bool {
 		_, isDead := dead.Load(rule.Peer)
 		return isDead
-	})
+	}
 }
 
 func (f *publicFirewall) sendShard(ctx context.Context, s *shard, rules ruleList) error {
