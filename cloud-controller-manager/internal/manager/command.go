@@ -19,6 +19,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/provider"
@@ -75,6 +76,7 @@ func NewCommand() (*cobra.Command, error) {
 	// set-up is the only line that the process prints.
 	command.PreRunE = func(*cobra.Command, []string) error {
 		printVersionIfAsked(command)
+		klog.SetLogFilter(versionFilter{})
 		// Only the controller traps signals: the subcommands end at once.
 		ctx, untrap := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 		context.AfterFunc(ctx, func() { untrap(); close(stopped) })
