@@ -65,6 +65,9 @@ func (m *modelRig) awaitAgreement() (settled []modelService) {
 	m.t.Helper()
 	m.await("the cloud equals the specs", func() (err error) {
 		m.tend()
+		if err := m.checkPods(); err != nil {
+			return err
+		}
 		if settled, err = m.checkServices(); err != nil {
 			return err
 		}

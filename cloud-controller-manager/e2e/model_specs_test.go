@@ -35,6 +35,7 @@ type modelSpecs struct {
 	bindings []*v1alpha1.TargetGroupBinding
 	rules    []*v1alpha1.FirewallRule
 	nodes    map[string]labels.Set
+	modelPods
 }
 
 type modelService struct {
@@ -52,7 +53,7 @@ func modelIs[T comparable](wanted T) func(T) bool {
 }
 
 func (m *modelRig) addService(name string, edits ...edit) {
-	service := &modelService{Service: newService(name, edits...)}
+	service := &modelService{Service: newService(name, append(edits, m.selectPods)...)}
 	switch id := service.Annotations[m.words.IDAnnotation]; id {
 	case "", m.foreign.adoptable:
 		service.loadBalancer = id
@@ -65,6 +66,7 @@ func (m *modelRig) addService(name string, edits ...edit) {
 }
 
 func (m *modelRig) editService(service *modelService, edits ...edit) {
+	edits = append(edits, m.selectPods)
 	for _, edit := range edits {
 		edit(service.Service)
 	}
@@ -227,13 +229,19 @@ func (m *modelRig) servicePassages(service *modelService) (all []modelPassage) {
 		add(lb, "icmp", modelUnreachable, clients...)
 	}
 
-	machines := m.targetMachines(false)
+	machines, toPods := m.targetMachines(false), modelHasPodTargets(service.Service)
+	if toPods {
+		machines = nil
+	}
 	for _, port := range spec.Ports {
 		protocol := strings.ToLower(string(port.Protocol))
 		if passesThrough {
 			port.NodePort = port.Port
 		}
 		add(lb, protocol, port.Port, clients...)
+		if toPods {
+			all = append(all, m.podPassages(service, port)...)
+		}
 		for _, machine := range machines {
 			add(lb, modelForward, port.Port, modelTarget(machine, port.NodePort))
 			add(machine, protocol, port.NodePort, seenByNodes...)

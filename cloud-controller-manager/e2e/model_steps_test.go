@@ -41,6 +41,7 @@ type modelMove func(*modelRig, modelStep) string
 // modelDeck is dealt in full before any move comes again, so even a short run tries them all.
 var modelDeck = []modelMove{
 	modelCreateService, modelCreateService, modelAdopt, modelCopy, modelEditService, modelEditService, modelSwitchType, modelDeleteService, modelDeleteCopy,
+	modelSwitchTargets, modelStartPod, modelStopPod,
 	modelBind, modelEditBinding, modelUnbind,
 	modelCreateRule, modelCreateRule, modelEditRule, modelDeleteRule,
 	modelJoinNode, modelLabelNode, modelRemoveNode,
@@ -199,6 +200,30 @@ func modelDeleteCopy(m *modelRig, step modelStep) string {
 		m.deleteService(s)
 		return "delete the copy"
 	})
+}
+
+func modelSwitchTargets(m *modelRig, step modelStep) string {
+	return m.withService(step, func(s *modelService) bool { return m.onAWS() && s.served() }, func(s *modelService) string {
+		m.editService(s, modelTogglePodTargets)
+		return fmt.Sprint("switch its targets; pods: ", modelHasPodTargets(s.Service))
+	})
+}
+
+func modelStartPod(m *modelRig, step modelStep) string {
+	if m.app == nil || len(m.pods) >= modelCrowd {
+		return ""
+	}
+	m.addPod(step.name)
+	return "start a pod"
+}
+
+func modelStopPod(m *modelRig, step modelStep) string {
+	if len(m.pods) < 2 {
+		return ""
+	}
+	name := modelChoose(step.who, m.pods...)
+	m.removePod(name)
+	return name + ": delete the pod"
 }
 
 func modelBind(m *modelRig, step modelStep) string {

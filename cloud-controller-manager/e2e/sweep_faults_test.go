@@ -53,6 +53,15 @@ var sweepScenarios = []sweepScenario{
 		},
 		func(m *modelRig) { m.deleteService(m.services[0]) },
 	}},
+	{"pods", []string{sandbox.AWSName}, [...]func(*modelRig){
+		func(m *modelRig) { m.addService("web", modelTogglePodTargets) },
+		func(m *modelRig) {
+			m.editService(m.services[0], modelTogglePort(443))
+			m.addPod("second-pod")
+			m.removePod(m.pods[0])
+		},
+		func(m *modelRig) { m.deleteService(m.services[0]) },
+	}},
 	{"binding", []string{sandbox.AWSName}, [...]func(*modelRig){
 		func(m *modelRig) { m.addBinding("web", m.foreign.sharedGroup) },
 		func(m *modelRig) { m.editResource(m.bindings[0], func() { m.aim(m.bindings[0], 1, modelOtherRange) }) },

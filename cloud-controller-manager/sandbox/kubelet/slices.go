@@ -25,10 +25,11 @@ func (k Kubelet) syncSlices(ctx context.Context, pods []v1.Pod) error {
 		return err
 	}
 	wanted := slicesOf(services.Items, pods)
+	var unwanted []string
 	for _, slice := range existing.Items {
 		switch want := wanted[slice.Name]; {
 		case want == nil:
-			err = client.Delete(ctx, slice.Name, metav1.DeleteOptions{})
+			unwanted = append(unwanted, slice.Name)
 		case !equality.Semantic.DeepEqual(want.Endpoints, slice.Endpoints) || !equality.Semantic.DeepEqual(want.Ports, slice.Ports):
 			want.ResourceVersion = slice.ResourceVersion
 			_, err = client.Update(ctx, want, metav1.UpdateOptions{})
@@ -40,6 +41,12 @@ func (k Kubelet) syncSlices(ctx context.Context, pods []v1.Pod) error {
 	}
 	for _, slice := range wanted {
 		if _, err := client.Create(ctx, slice, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	// Last, as in Kubernetes, so that an endpoint that moves is never missing.
+	for _, name := range unwanted {
+		if err := client.Delete(ctx, name, metav1.DeleteOptions{}); err != nil {
 			return err
 		}
 	}
