@@ -120,6 +120,5 @@ func (p *pass) unstamp(ctx context.Context, stays bool) error {
 // retains reports whether the Service's deletion would keep a load balancer that
 // was created for it. The claim says so in case the Service goes without a pass.
 func (p *pass) retains(id string) bool {
-	pinned := strings.EqualFold(p.spec.id, id) && p.pinned()
-	return p.spec.request.Wishes().Keep || p.spec.policy == policyRetain || pinned && p.spec.policy != policyDelete
+	return p.whyKept(title{claim: ledger.Claim{ID: id, Origin: ledger.Created}}) != ""
 }
