@@ -166,7 +166,7 @@ func TestAWSPartsDetachedJustBeforeACrashAreDeleted(t *testing.T) {
 	web := w.serve("web", onPorts(80, 443))
 	own := w.awsAddGroup("own", nil)
 
-	for deletion, change := range map[string]edit{"DeleteTargetGroup": modelTogglePort(443), "DeleteSecurityGroup": awsSet("security-groups", own)} {
+	for deletion, change := range map[string]edit{"DeleteTargetGroup": togglePort(443), "DeleteSecurityGroup": awsSet("security-groups", own)} {
 		before := len(w.awsLeftovers())
 		lift := w.inject(tap.Fault{Match: tap.Op(deletion), Refuse: outage})
 		w.update(web, change)

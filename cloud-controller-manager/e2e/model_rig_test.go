@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -173,6 +174,12 @@ const (
 )
 
 var modelFaults = []modelFault{modelRefused, modelReplyLost, modelKilled}
+
+// Neither refusal is retried by a client library, so the controller itself must.
+var (
+	modelCloudRefusal = denial
+	modelKubeRefusal  = &tap.Refusal{Status: http.StatusInternalServerError, Message: "injected failure"}
+)
 
 // modelKubeWrite leaves out events, which are only ever best effort.
 func modelKubeWrite(call tap.Call) bool { return call.Write && !strings.HasSuffix(call.Op, " events") }

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	modelAnywhere = "0.0.0.0/0"
+	modelAnywhere   = "0.0.0.0/0"
+	modelOtherRange = "203.0.113.0/24"
 	// modelAnchor is always there, eligible and in the pool, since an empty node list has rules of its own.
 	modelAnchor    = "node-1"
 	modelPoolLabel = "example.com/pool"
@@ -81,17 +82,6 @@ func (m *modelRig) deleteService(service *modelService) {
 	m.services = slices.DeleteFunc(m.services, modelIs(service))
 	m.relaxGuard()
 	m.startDeleting(service.Service)
-}
-
-// modelTogglePort adds or removes a port. The others keep their node ports.
-func modelTogglePort(port int32) edit {
-	return func(s *v1.Service) {
-		if i := slices.IndexFunc(s.Spec.Ports, func(p v1.ServicePort) bool { return p.Port == port }); i >= 0 {
-			s.Spec.Ports = slices.Delete(s.Spec.Ports, i, i+1)
-		} else {
-			withPort(port, v1.ProtocolTCP)(s)
-		}
-	}
 }
 
 func (m *modelRig) addBinding(name, group string) *v1alpha1.TargetGroupBinding {

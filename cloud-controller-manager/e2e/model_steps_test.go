@@ -20,7 +20,6 @@ import (
 var modelLength = flag.Int("model.steps", 50, "how many steps the model takes on each cloud")
 
 const (
-	modelOtherRange = "203.0.113.0/24"
 	// modelCrowd limits the objects of each kind.
 	modelCrowd = 4
 	// modelBurst is the most steps that run into each other before a rest.
@@ -171,8 +170,8 @@ func modelEditService(m *modelRig, step modelStep) string {
 		if s.Spec.ExternalTrafficPolicy == otherPolicy {
 			otherPolicy = v1.ServiceExternalTrafficPolicyCluster
 		}
-		m.editService(s, modelChoose(step.how, modelTogglePort(443), withSourceRanges(someonesRange), withTrafficPolicy(otherPolicy),
-			modelTogglePort(8443), withSourceRanges(someonesRange, modelOtherRange), withSourceRanges()))
+		m.editService(s, modelChoose(step.how, togglePort(443), withSourceRanges(someonesRange), withTrafficPolicy(otherPolicy),
+			togglePort(8443), withSourceRanges(someonesRange, modelOtherRange), withSourceRanges()))
 		return fmt.Sprintf("edit it to %d ports, ranges %v, policy %s", len(s.Spec.Ports), s.Spec.LoadBalancerSourceRanges, s.Spec.ExternalTrafficPolicy)
 	})
 }
@@ -382,6 +381,6 @@ func modelFailCloud(m *modelRig, step modelStep) string {
 
 func modelFailKubernetes(m *modelRig, step modelStep) string {
 	nth, fault := 1+step.who%5, modelChoose(step.how, modelFaults...)
-	m.arm(m.kubeTap, modelKubeWrite, nth, fault, sweepKubeRefusal)
+	m.arm(m.kubeTap, modelKubeWrite, nth, fault, modelKubeRefusal)
 	return fmt.Sprintf("Kubernetes write %d from now: %s", nth, fault)
 }

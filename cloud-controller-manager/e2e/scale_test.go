@@ -23,7 +23,7 @@ func TestManyNodesJoinUnderManyServices(t *testing.T) {
 		if w.Cloud.Name() == sandbox.AWSName {
 			w.awsQuotas(localaws.Quotas{LoadBalancers: services})
 		}
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		w.serveMany("web", services)
 		complete := func() int {
 			return len(slices.DeleteFunc(w.loadBalancers(), func(lb sandbox.LoadBalancer) bool { return len(lb.Targets) != len(w.machines) }))
@@ -75,7 +75,7 @@ func TestManyNodesJoinUnderManyServices(t *testing.T) {
 
 func TestForeignLoadBalancersCostNoCalls(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
-		w.start("--drift-interval=1h")
+		w.start(noDriftChecks)
 		web := w.serve("web")
 		cost := func() []string {
 			w.restart()

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"net/netip"
 	"strings"
 
@@ -39,6 +40,17 @@ func ofType(kind v1.ServiceType) edit { return func(s *v1.Service) { s.Spec.Type
 func withPort(port int32, protocol v1.Protocol) edit {
 	return func(s *v1.Service) {
 		s.Spec.Ports = append(s.Spec.Ports, v1.ServicePort{Name: strings.ToLower(fmt.Sprint(protocol, "-", port)), Port: port, Protocol: protocol})
+	}
+}
+
+// togglePort adds or removes a port. The others keep their node ports.
+func togglePort(port int32) edit {
+	return func(s *v1.Service) {
+		if i := slices.IndexFunc(s.Spec.Ports, func(p v1.ServicePort) bool { return p.Port == port }); i >= 0 {
+			s.Spec.Ports = slices.Delete(s.Spec.Ports, i, i+1)
+		} else {
+			withPort(port, v1.ProtocolTCP)(s)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"flag"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,10 +21,6 @@ import (
 var (
 	sweepAll    = flag.Bool("sweep.all", false, "try every fault at every call")
 	sweepSample = flag.Int("sweep.sample", 3, "how many faulty runs to try for each scenario and cloud")
-
-	// Neither refusal is retried by a client library, so the controller itself must.
-	sweepCloudRefusal = denial
-	sweepKubeRefusal  = &tap.Refusal{Status: http.StatusInternalServerError, Message: "injected failure"}
 )
 
 var sweepPhases = [...]string{"create", "update", "delete"}
@@ -41,7 +36,7 @@ var sweepScenarios = []sweepScenario{
 	{"service", clouds, [...]func(*modelRig){
 		func(m *modelRig) { m.addService("web", onPorts(80, 443), annotated(m.words.NameAnnotation, "shop")) },
 		func(m *modelRig) {
-			m.editService(m.services[0], modelTogglePort(443), modelTogglePort(8443), withSourceRanges(someonesRange))
+			m.editService(m.services[0], togglePort(443), togglePort(8443), withSourceRanges(someonesRange))
 			m.toggleLabel("node-2", v1.LabelNodeExcludeBalancers)
 		},
 		func(m *modelRig) { m.deleteService(m.services[0]) },
@@ -56,7 +51,7 @@ var sweepScenarios = []sweepScenario{
 	{"pods", []string{sandbox.AWSName}, [...]func(*modelRig){
 		func(m *modelRig) { m.addService("web", modelTogglePodTargets) },
 		func(m *modelRig) {
-			m.editService(m.services[0], modelTogglePort(443))
+			m.editService(m.services[0], togglePort(443))
 			m.addPod("second-pod")
 			m.removePod(m.pods[0])
 		},
@@ -158,7 +153,7 @@ func sweepPick(runs []sweepRun) []sweepRun {
 
 // newSweepRig has no drift checks, which would hide a retry that is missing.
 func newSweepRig(t *testing.T, cloud string) *modelRig {
-	return newModelRig(newWorld(t, cloud), "--drift-interval=1h")
+	return newModelRig(newWorld(t, cloud), noDriftChecks)
 }
 
 func (s sweepScenario) record(m *modelRig) (calls []sweepCall) {
@@ -180,9 +175,9 @@ func (s sweepScenario) record(m *modelRig) (calls []sweepCall) {
 
 // disturb reports whether the fault fired.
 func (s sweepScenario) disturb(m *modelRig, run sweepRun) bool {
-	on, refusal := m.Cloud.Tap(), sweepCloudRefusal
+	on, refusal := m.Cloud.Tap(), modelCloudRefusal
 	if run.kube {
-		on, refusal = m.kubeTap, sweepKubeRefusal
+		on, refusal = m.kubeTap, modelKubeRefusal
 	}
 	var fired func() bool
 	for phase, act := range s.phases {
