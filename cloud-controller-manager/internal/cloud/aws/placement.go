@@ -17,15 +17,22 @@ import (
 
 const placementChain = "placement"
 
+// resetsFamilies leaves out CPA's load balancers: it has no dual-stack, so that was turned on by hand.
+func (p *planner) resetsFamilies() bool { return p.created() && p.tags.mark().by != cpa && !p.Frozen }
+
+// wantedAddressType is empty if the load balancer keeps the one that it has.
+func (p *planner) wantedAddressType() elbtypes.IpAddressType {
+	if p.resetsFamilies() {
+		return cmp.Or(p.spec.placement.addressType, elbtypes.IpAddressTypeIpv4)
+	}
+	return p.spec.placement.addressType
+}
+
 // planPlacement keeps the subnets and the address families in step.
 func (p *planner) planPlacement(ctx context.Context) {
 	wanted := p.spec.placement
-	// CPA has no dual-stack, so on its load balancers that was turned on by hand.
-	resets := p.created() && p.tags.mark().by != cpa
-	if resets {
-		wanted.addressType = cmp.Or(wanted.addressType, elbtypes.IpAddressTypeIpv4)
-	}
-	if p.state.EnablePrefixForIpv6SourceNat == elbtypes.EnablePrefixForIpv6SourceNatEnumOn && (resets || wanted.addressType == elbtypes.IpAddressTypeIpv4) {
+	wanted.addressType = p.wantedAddressType()
+	if p.state.EnablePrefixForIpv6SourceNat == elbtypes.EnablePrefixForIpv6SourceNatEnumOn && (p.resetsFamilies() || wanted.addressType == elbtypes.IpAddressTypeIpv4) {
 		wanted.sourceNAT = cmp.Or(wanted.sourceNAT, elbtypes.EnablePrefixForIpv6SourceNatEnumOff)
 	}
 	retype := wanted.addressType != "" && wanted.addressType != cmp.Or(p.state.IpAddressType, elbtypes.IpAddressTypeIpv4)
