@@ -12,6 +12,8 @@ func TestAWSReusesATargetGroupThatLostItsListener(t *testing.T) {
 	w.start(awsNoDriftChecks)
 	web := w.serve("web")
 	group := w.awsTargetGroup(web, 80)
+	w.restart() // The process that made the group would know it anyway.
+	w.change(web)
 	for _, restart := range []bool{false, true} {
 		require.NoError(t, w.Cloud.RemovePort(w.ctx, w.idOf(web), 80))
 		calls := w.callsDuring(func() {
