@@ -3,6 +3,7 @@ package converge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ledger"
 )
+
+var errNoNodeToCompare = errors.New("this cluster has no node to tell whether that ID is its own")
 
 // title is a Service's right to a load balancer, once established.
 type title struct {
@@ -147,6 +150,9 @@ func (p *pass) checkClusters(id string, recorded ledger.Claim, signs Signs) (tak
 		return "", nil
 	case slices.Contains(others, p.spec.takeOverFrom):
 		return p.spec.takeOverFrom, nil
+	case signs.MayBeOurs && len(others) == 1:
+		return "", Refuse(OwnershipConflict, "load balancer %s shows signs of cluster %q, and %w; if it belongs here, set %s: %q",
+			id, others[0], errNoNodeToCompare, keyTakeOverFrom.Name(), others[0])
 	default:
 		return "", Refuse(OwnershipConflict, "load balancer %s is held by cluster %q; to move it here, set %s: %q",
 			id, others[0], keyTakeOverFrom.Name(), others[0])

@@ -110,6 +110,9 @@ type Facts struct {
 type Signs struct {
 	// Cluster is the ID of another cluster that uses the load balancer.
 	Cluster string
+	// MayBeOurs is set if only a node could show that ID to be a second one of this
+	// cluster's, and there is none.
+	MayBeOurs bool
 	// ForeignBackends is set if it serves live machines, none of them our nodes.
 	ForeignBackends bool
 }

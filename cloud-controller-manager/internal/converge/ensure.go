@@ -133,8 +133,8 @@ func (p *pass) withoutLoadBalancer(ctx context.Context, err error) {
 		p.fail(loadBalancerPart, p.spec.invalid)
 	}
 	// A refusal shows that the Service has no load balancer to open ports for. A
-	// failed call shows nothing, and an unsupported one is still in service.
-	if reason := ReasonOf(err, ""); reason != "" && reason != Unsupported && reason != QuotaExceeded {
+	// failed call or a doubt shows nothing, and an unsupported one is still in service.
+	if reason := ReasonOf(err, ""); reason != "" && reason != Unsupported && reason != QuotaExceeded && !errors.Is(err, errNoNodeToCompare) {
 		p.syncFirewall(ctx, firewall.Needs{})
 	}
 }

@@ -58,13 +58,10 @@ func (l *loadBalancer) Signs(ctx context.Context, nodes machines.View) (converge
 		}
 		for _, backend := range backends {
 			signs.ForeignBackends = signs.ForeignBackends || !hasTag(backend.Tags, l.tag)
-			// Without a node to compare with, our own droplets' tags would look foreign.
-			if len(nodes.Members) > 0 {
-				suspects = append(suspects, l.otherClusters(backend.Tags)...)
-			}
+			suspects = append(suspects, l.otherClusters(backend.Tags)...)
 		}
 	}
-	if len(suspects) > 0 && len(nodes.Members) > 0 {
+	if len(suspects) > 0 {
 		// A managed cluster tags its nodes with an ID that we may not have been given.
 		own, err := l.nodeTags(ctx, nodes)
 		if err != nil {
@@ -73,12 +70,16 @@ func (l *loadBalancer) Signs(ctx context.Context, nodes machines.View) (converge
 		suspects = slices.DeleteFunc(suspects, func(id string) bool { return hasTag(own, clusterTagPrefix+id) })
 	}
 	if len(suspects) > 0 {
-		signs.Cluster = slices.Min(suspects)
+		signs.Cluster, signs.MayBeOurs = slices.Min(suspects), len(nodes.Members) == 0
 	}
 	return signs, nil
 }
 
+// nodeTags falls back on the firewall's tags, which the operator chose to match the nodes.
 func (l *loadBalancer) nodeTags(ctx context.Context, nodes machines.View) ([]string, error) {
+	if len(nodes.Members) == 0 {
+		return l.firewallTags, nil
+	}
 	return calls.Once(ctx, "node tags", func() ([]string, error) {
 		droplets, err := l.droplets(ctx, memberIDs(nodes.Members))
 		var tags []string
