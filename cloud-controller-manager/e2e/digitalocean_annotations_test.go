@@ -187,7 +187,7 @@ func TestDigitalOceanRejectedRanges(t *testing.T) {
 	const rejected = "192.0.2.128/25"
 	w := doWorld(t)
 	w.doAPI().RejectRange(rejected)
-	w.start()
+	w.start(doNoDriftChecks)
 	requireShutOut := func(w *world, service *v1.Service) {
 		w.awaitWarning(service, "InvalidConfiguration", "rejects source cidr:"+rejected)
 		_, err := w.fetch(w.get(service), stranger, 80)
@@ -205,6 +205,16 @@ func TestDigitalOceanRejectedRanges(t *testing.T) {
 		web := w.serve("was-open", doRegional)
 		requireShutOut(w, w.reconcile(web, withSourceRanges(rejected)))
 		w.awaitTraffic(w.change(web, withSourceRanges(someonesRange)), 80, "node-1", "node-2")
+	})
+	w.subtest("the update that closes it is retried", func(_ *testing.T, w *world) {
+		web := w.serve("retried", doRegional)
+		w.inject(tap.Fault{Times: 1, Refuse: outage, Match: func(call tap.Call) bool {
+			return call.Write && call.Op == "PUT /v2/load_balancers/{id}" && !strings.Contains(call.Body, rejected)
+		}})
+		w.update(web, withSourceRanges(rejected, someonesRange))
+		w.await("only the other range is allowed", func() error { return same([]string{"cidr:" + someonesRange}, w.doState(web).Firewall.Allow) })
+		w.awaitWarning(web, "LoadBalancerFailed", outage.Message, rejected)
+		requireShutOut(w, web)
 	})
 	for name, restriction := range map[string]edit{"allow": withSourceRanges(rejected), "deny": doSet("deny-rules", "cidr:"+rejected)} {
 		w.subtest("nothing is created without its "+name+" list", func(t *testing.T, w *world) {

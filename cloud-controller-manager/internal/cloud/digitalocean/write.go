@@ -36,21 +36,24 @@ func (a *account) write(ctx context.Context, current *godo.LoadBalancer, wanted 
 	if len(rejected) == 0 {
 		return nil, err
 	}
-	named := converge.Refuse(converge.InvalidConfiguration, "%w",
-		errors.Join(calls.Failures("DigitalOcean rejects source", rejected, func(rule string) string { return rule })...))
+	named := errors.Join(calls.Failures("DigitalOcean rejects source", rejected, func(rule string) string { return rule })...)
+	invalid := converge.Refuse(converge.InvalidConfiguration, "%w", named)
 	isRejected := func(rule string) bool { return rejected[rule] != nil }
 	access.Allow = slices.DeleteFunc(slices.Clone(access.Allow), isRejected)
 	if slices.ContainsFunc(access.Deny, isRejected) || len(access.Allow) == 0 && current.ID == "" {
-		return nil, named
+		return nil, invalid
 	}
 	if len(access.Allow) == 0 {
 		access.Allow = nobody
 	}
 	if fallback.Firewall = &access; current.ID != "" && len(differences(current, &fallback)) == 0 {
-		return nil, named
+		return nil, invalid
 	}
-	state, err = a.send(ctx, current.ID, &fallback)
-	return state, errors.Join(err, named)
+	if state, err = a.send(ctx, current.ID, &fallback); err != nil {
+		// As a refusal it would not be retried, and the load balancer would stay open.
+		return nil, errors.Join(err, named)
+	}
+	return state, invalid
 }
 
 // rejectedSources finds, by dry runs, the allow and deny rules that the API refuses.
