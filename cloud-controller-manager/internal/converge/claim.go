@@ -69,6 +69,9 @@ func (p *pass) decide(ctx context.Context, lb LoadBalancer) (title, error) {
 	}
 
 	t.claim = p.newClaim(lb, t.adoption)
+	if p.conventions.HidesTags && (t.adoption || t.takenFrom != "") {
+		t.claim.LooseEnds = true
+	}
 	return t, nil
 }
 

@@ -31,6 +31,9 @@ type Conventions struct {
 	Finalizers []string
 	// TellsHealth is set if the cloud says which targets are healthy.
 	TellsHealth bool
+	// HidesTags is set if the cloud may not show whose tag a load balancer has. An
+	// adoption's claim then starts with LooseEnds, so that the tag is not forgotten.
+	HidesTags bool
 }
 
 // Request is one Service's parsed spec.

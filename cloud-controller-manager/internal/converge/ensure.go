@@ -55,13 +55,13 @@ func (p *pass) ensure(ctx context.Context) {
 
 func (p *pass) planAndApply(ctx context.Context, lb LoadBalancer, t title, frozen bool) {
 	plan := lb.Plan(ctx, Situation{
-		Nodes:       p.nodes,
-		Endpoints:   p.Endpoints,
-		Claim:       t.claim,
-		JustAdopted: t.adoption,
-		TakenFrom:   t.takenFrom,
-		Frozen:      frozen,
-		TargetsOnly: p.depth == targetsOnly && p.vanished == "",
+		Nodes:        p.nodes,
+		Endpoints:    p.Endpoints,
+		Claim:        t.claim,
+		TakeOverFrom: p.spec.takeOverFrom,
+		TakenFrom:    t.takenFrom,
+		Frozen:       frozen,
+		TargetsOnly:  p.depth == targetsOnly && p.vanished == "",
 	})
 	if plan.LooseEnds {
 		p.recordLooseEnds(ctx, t.claim, true)

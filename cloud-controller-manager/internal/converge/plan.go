@@ -15,8 +15,8 @@ type Situation struct {
 	Nodes     machines.View
 	Endpoints *endpoints.Watcher
 	Claim     ledger.Claim
-	// JustAdopted is set in the pass that records an adoption.
-	JustAdopted bool
+	// TakeOverFrom is the cluster that the Service names, even once no sign of it is left.
+	TakeOverFrom string
 	// TakenFrom is the cluster that the load balancer is being taken over from.
 	TakenFrom string
 	// Frozen keeps all settings as they are, because the spec cannot be applied.

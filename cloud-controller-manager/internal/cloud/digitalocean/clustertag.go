@@ -19,9 +19,10 @@ func (l *loadBalancer) tagChange() converge.Change {
 		if err := l.createTag(ctx, l.tag); err != nil {
 			return err
 		}
-		return l.do(ctx, "tag load balancer", func(ctx context.Context) (*godo.Response, error) {
+		// An API that does not tag load balancers must not keep the adoption from ending.
+		return calls.Ignore(l.do(ctx, "tag load balancer", func(ctx context.Context) (*godo.Response, error) {
 			return l.api.Tags.TagResources(ctx, l.tag, &godo.TagResourcesRequest{Resources: l.asResource()})
-		})
+		}), calls.Rejected)
 	}}
 }
 

@@ -18,10 +18,10 @@ var errProvisioning = &calls.Error{Op: "update load balancer", Kind: calls.Busy,
 
 func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) converge.Plan {
 	plan := converge.Plan{Pools: []targets.Pool{l.pool()}, Notices: l.notices(situation.Nodes)}
-	if situation.JustAdopted || situation.TakenFrom != "" {
+	if situation.Claim.LooseEnds {
 		plan.Finish = append(plan.Finish, l.tagChange())
-		if situation.TakenFrom != "" {
-			plan.Finish = append(plan.Finish, l.untagChange(clusterTagPrefix+situation.TakenFrom))
+		if old := situation.TakeOverFrom; old != "" && !strings.EqualFold(old, l.id) {
+			plan.Finish = append(plan.Finish, l.untagChange(clusterTagPrefix+old))
 		}
 	}
 

@@ -24,7 +24,7 @@ type cluster struct {
 }
 
 func (*cluster) Conventions() converge.Conventions {
-	return converge.Conventions{ID: keyID, Annotations: Annotations}
+	return converge.Conventions{ID: keyID, Annotations: Annotations, HidesTags: true}
 }
 
 func (c *cluster) Parse(service *v1.Service, reader *annotations.Reader) converge.Request {
