@@ -178,3 +178,19 @@ func TestAWSPartsDetachedJustBeforeACrashAreDeleted(t *testing.T) {
 		w.awaitReady(web)
 	}
 }
+
+func TestAWSFailedCreateLeavesNothingAfterARefusedAdoption(t *testing.T) {
+	w := awsWorld(t)
+	foreign := w.foreignLoadBalancer("terraform")
+	before := w.awsLeftovers()
+	w.awsQuotas(localaws.Quotas{LoadBalancers: 1})
+	w.start(noDriftChecks)
+	web := w.create("web")
+	w.awaitCondition(web, loadBalancerReady, "QuotaExceeded")
+	require.NotEqual(t, before, w.awsLeftovers(), "the create left nothing to clean up")
+
+	w.update(web, annotated(w.words.IDAnnotation, foreign.ID), awsSet("internal", "true"))
+	w.awaitCondition(web, loadBalancerReady, "ReplacementRefused")
+	w.remove(web)
+	assert.Equal(t, before, w.awsLeftovers())
+}

@@ -49,15 +49,10 @@ func (p *pass) planRemoval(ctx context.Context) (plan Plan, released string, err
 	}
 	switch ReasonOf(err, "") {
 	case OwnershipConflict, AdoptionRefused:
-		released = "Left the load balancer alone: " + err.Error()
-		if p.binding().ID == "" && len(p.service.Status.LoadBalancer.Ingress) == 0 {
-			// What a failed create left behind was never part of that load balancer.
-			return p.spec.request.PlanLeftovers(ctx, p.nodes), released, nil
-		}
-		return onlyFirewall(), released, nil
+		return p.planAround(ctx), "Left the load balancer alone: " + err.Error(), nil
 	case Unsupported:
 		p.warn(Unsupported, err.Error())
-		return onlyFirewall(), "", nil
+		return p.planAround(ctx), "", nil
 	case LoadBalancerNotFound:
 		err = nil
 	}
@@ -74,12 +69,21 @@ func (p *pass) planRemoval(ctx context.Context) (plan Plan, released string, err
 		released = "Released load balancer " + t.claim.ID + " without deleting it: " + whyKept
 	}
 	if t.adoption && whyKept != "" {
-		return onlyFirewall(), released, nil
+		return p.planAround(ctx), released, nil
 	}
 	if err := p.record(ctx, t); err != nil {
 		return Plan{}, "", err
 	}
 	return lb.PlanRemoval(ctx, Situation{Nodes: p.nodes, Claim: t.claim}, whyKept == ""), released, nil
+}
+
+// planAround is the removal that leaves the load balancer untouched.
+func (p *pass) planAround(ctx context.Context) Plan {
+	if p.binding().ID == "" && len(p.service.Status.LoadBalancer.Ingress) == 0 {
+		// What a failed create left behind was never part of that load balancer.
+		return p.spec.request.PlanLeftovers(ctx, p.nodes)
+	}
+	return onlyFirewall()
 }
 
 // whyKept is empty if the load balancer is to be deleted.
