@@ -10,6 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -197,5 +199,49 @@ func TestSecondClusterGetsALoadBalancerOnlyByTakingOver(t *testing.T) {
 		assert.Equal(t, taken, green.loadBalancer(lb.ID))
 		assert.Empty(t, blue.claimHolders())
 		green.awaitTraffic(restored, 80, "green-1", "green-2")
+	})
+}
+
+func TestTakeOverWithABadSpecTakesNothing(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, blue *world) {
+		green := blue.neighbour()
+		blue.start(noDriftChecks)
+		web := blue.serve("web")
+		before := blue.loadBalancerOf(web)
+
+		restored := green.create("web", exportOf(web), annotated(takeOverKey, "blue"))
+		green.publishAddress(restored, before.Address)
+		invalid := doSet("size-unit", "many")
+		if green.Cloud.Name() == sandbox.AWSName {
+			invalid = awsSet("healthcheck-interval", "many")
+		}
+		green.update(restored, invalid)
+		green.start()
+		green.awaitRefusal(restored, "InvalidConfiguration", "many")
+
+		assert.Equal(t, before, blue.loadBalancer(before.ID))
+		assert.Empty(t, green.claimHolders())
+		blue.awaitTraffic(web, 80, "node-1", "node-2")
+	})
+}
+
+func TestChangedClusterIDClosesNoPort(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, w *world) {
+		w.start()
+		web := w.serve("web")
+		rules := w.nodeRules()
+
+		if w.Cloud.Name() == sandbox.AWSName {
+			w.extra.Args = append(w.extra.Args, awsConfigFlag(t, "Region = "+localaws.Region, "VPC = "+w.awsCloud().VPC, "KubernetesClusterID = teal"))
+		} else {
+			w.setenv("DO_CLUSTER_ID=teal")
+		}
+		w.restart()
+		w.awaitRefusal(web, "OwnershipConflict", takeOverKey+`: "blue"`)
+		assert.Equal(t, rules, w.nodeRules())
+		w.awaitTraffic(web, 80, "node-1", "node-2")
+
+		w.change(web, annotated(takeOverKey, "blue"))
+		w.awaitTraffic(w.change(web, unannotated(takeOverKey), withPort(443, v1.ProtocolTCP)), 443, "node-1", "node-2")
 	})
 }

@@ -104,7 +104,7 @@ func (p *pass) acquire(ctx context.Context) (LoadBalancer, title, error) {
 			return nil, title{}, err
 		}
 	}
-	if err := p.unusable(lb); err != nil && t.adoption {
+	if err := p.unusable(lb); err != nil && (t.adoption || t.takenFrom != "") {
 		// New targets under its old rules would break whatever it serves now.
 		return nil, title{}, err
 	}
@@ -131,6 +131,9 @@ func (p *pass) withoutLoadBalancer(ctx context.Context, err error) {
 	p.fail(loadBalancerPart, err)
 	if p.spec.invalid != nil && !errors.Is(err, p.spec.invalid) {
 		p.fail(loadBalancerPart, p.spec.invalid)
+	}
+	if bound := p.binding(); bound.ID != "" && bound.Cluster != p.ClusterID {
+		return // Only this cluster's ID has changed: the load balancer still sends to its nodes.
 	}
 	// A refusal shows that the Service has no load balancer to open ports for. A
 	// failed call or a doubt shows nothing, and an unsupported one is still in service.
