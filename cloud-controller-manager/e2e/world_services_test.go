@@ -3,8 +3,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"

@@ -62,7 +62,8 @@ func (p *pass) askForRules(ctx context.Context, rules func(context.Context, bool
 func (p *pass) change(ctx context.Context, changes []Change, broken map[string]bool) bool {
 	all := true
 	for _, change := range changes {
-		if broken[change.Chain] {
+		if broken[change.Chain] || change.NeedsRules && broken[RulesChain] {
+			broken[change.Chain] = change.Chain != ""
 			all = false
 			continue
 		}

@@ -59,6 +59,8 @@ type Change struct {
 	// Chain links dependent changes: after one fails, the rest are skipped. A pool
 	// left without targets breaks the chain that bears its name.
 	Chain string
+	// NeedsRules makes it, and so its chain, wait for RulesChain as well.
+	NeedsRules bool
 	// Firewall is set if a failure is the firewall's, not the load balancer's.
 	Firewall bool
 	Apply    func(ctx context.Context) error

@@ -40,9 +40,7 @@ func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) c
 		p.planPlacement(ctx)
 	}
 	for _, route := range routes {
-		if pool, ok := p.poolOf(route); ok {
-			p.plan.Pools = append(p.plan.Pools, pool)
-		}
+		p.planPool(route)
 	}
 	p.planAccess(ctx, routes)
 	return p.plan

@@ -32,6 +32,12 @@ func (*account) Excludes(node machines.Member) bool {
 		slices.ContainsFunc(node.Node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" })
 }
 
+func (p *planner) planPool(r *route) {
+	if pool, ok := p.poolOf(r); ok {
+		p.plan.Pools = append(p.plan.Pools, pool)
+	}
+}
+
 func (p *planner) poolOf(r *route) (targets.Pool, bool) {
 	// Creating a group that exists returns it, targets and all. Only a Service's
 	// first load balancer can have none yet.

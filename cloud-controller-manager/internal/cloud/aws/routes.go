@@ -48,7 +48,7 @@ func (p *planner) planRoutes(ctx context.Context) []*route {
 		r := &route{port, p.chooseGroup(f, port, listener, inUse)}
 		inUse[r.group.arn()] = true
 		p.planTargetGroup(ctx, r)
-		p.planListener(ctx, r, listener)
+		p.planListener(ctx, r, listener, p.keepOtherType(f, r, listener))
 		routes = append(routes, r)
 	}
 	p.planRetirement(f, routes, inUse)
@@ -60,6 +60,21 @@ func (p *planner) planRoutes(ctx context.Context) []*route {
 		p.memory.routes.Set(p.service.UID, routes)
 	}
 	return routes
+}
+
+// keepOtherType reports whether the port's targets change between nodes and pods.
+// The old ones go on working, so they serve, and are kept current, until the new can.
+func (p *planner) keepOtherType(f forwarding, r *route, listener *elbtypes.Listener) (switching bool) {
+	if listener == nil {
+		return false
+	}
+	for _, old := range p.routesBehind(f, *listener, r.port, map[string]bool{}) {
+		if old.group.TargetType != r.group.TargetType {
+			p.planPool(old)
+			switching = true
+		}
+	}
+	return switching
 }
 
 // frozenRoutes are the routes in place, whichever ports the Service has now.
