@@ -30,7 +30,8 @@ type Result struct {
 	Calls tap.Calls
 	// Time runs until the goal is reached and the last write is done.
 	Time time.Duration
-	// PeakMemory is the controller's resident set in bytes, or zero where that cannot be read.
+	// CPU and PeakMemory (resident bytes) are the controller's, or zero where they cannot be read.
+	CPU        time.Duration
 	PeakMemory int64
 }
 
@@ -153,6 +154,8 @@ func (r *Run) measure(ctx context.Context, phase Phase) (Result, error) {
 	cloud := r.cluster.Cloud
 	cloud.Tap().Reset()
 	resetPeakMemory(r.controller.Pid())
+	// A restarted controller has used none.
+	cpuBefore := map[int]time.Duration{r.controller.Pid(): cpuTime(r.controller.Pid())}
 
 	start := time.Now()
 	if err := phase.act(r, ctx); err != nil {
@@ -182,7 +185,8 @@ func (r *Run) measure(ctx context.Context, phase Phase) (Result, error) {
 	if last.After(end) {
 		end = last
 	}
-	return Result{Phase: phase.name, Calls: cloud.Tap().Calls(), Time: end.Sub(start), PeakMemory: peakMemory(r.controller.Pid())}, nil
+	pid := r.controller.Pid()
+	return Result{Phase: phase.name, Calls: cloud.Tap().Calls(), Time: end.Sub(start), CPU: cpuTime(pid) - cpuBefore[pid], PeakMemory: peakMemory(pid)}, nil
 }
 
 func (r *Run) awaitQuiet(ctx context.Context, since time.Time) error {

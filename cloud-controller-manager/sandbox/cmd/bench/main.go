@@ -23,7 +23,7 @@ import (
 const (
 	// quiet is longer than any controller's interval between polls of a load balancer's state.
 	quiet     = 6 * time.Second
-	rowFormat = "%-10s  %-50s  %-20s  %6v  %6v  %8v  %8v  %8v\n"
+	rowFormat = "%-10s  %-50s  %-20s  %6v  %6v  %8v  %8v  %8v  %8v\n"
 )
 
 var (
@@ -61,7 +61,7 @@ func run() error {
 		contenders = append(contenders, peer...)
 	}
 
-	fmt.Printf(rowFormat, "WORK", "CONTROLLER", "PHASE", "CALLS", "WRITES", "REFUSALS", "SECONDS", "PEAK MIB")
+	fmt.Printf(rowFormat, "WORK", "CONTROLLER", "PHASE", "CALLS", "WRITES", "REFUSALS", "SECONDS", "PEAK MIB", "CPU SECS")
 	var errs []error
 	for _, workload := range workloads {
 		for i, contender := range contenders {
@@ -108,7 +108,7 @@ func measure(ctx context.Context, workload bench.Workload, contender bench.Conte
 	run := &bench.Run{Workload: workload, Contender: contender, Plane: plane, Dir: dir, Quiet: quiet}
 	return run.Measure(ctx, func(r bench.Result) {
 		fmt.Printf(rowFormat, workload.Name, contender.Name, r.Phase, len(r.Calls), len(r.Calls.Writes()), r.Refusals(),
-			fmt.Sprintf("%.1f", r.Time.Seconds()), r.PeakMemory>>20)
+			fmt.Sprintf("%.1f", r.Time.Seconds()), r.PeakMemory>>20, fmt.Sprintf("%.1f", r.CPU.Seconds()))
 		counts := map[string]int{}
 		for _, op := range r.Calls.Ops() {
 			counts[op]++
