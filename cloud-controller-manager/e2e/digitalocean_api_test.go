@@ -75,10 +75,17 @@ func TestDigitalOceanLoadBalancerStates(t *testing.T) {
 		assert.Empty(t, calls.Writes())
 	})
 
-	w.subtest("a full quota is named", func(_ *testing.T, w *world) {
+	w.subtest("a full quota is named, and harms no other Service", func(t *testing.T, w *world) {
 		w.doAPI().Configure(func(o *localdo.Options) { o.ProvisionTime, o.MaxLoadBalancers = 0, 1 })
+		before, rules := w.doState(web), w.nodeRules()
 		second := w.create("second")
 		w.awaitWarning(second, "QuotaExceeded", "limit of 1")
+		assert.Equal(t, before, w.doState(web))
+		assert.Equal(t, rules, w.nodeRules())
+		w.addNode("node-4")
+		w.awaitTraffic(w.change(web, withPort(8080, v1.ProtocolTCP)), 8080, "node-1", "node-2", "node-3", "node-4")
+		assert.NotContains(t, fmt.Sprint(w.warnings(web)), "QuotaExceeded")
+
 		w.remove(web)
 		w.awaitReady(second)
 	})

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 )
 
@@ -29,6 +31,20 @@ func TestDigitalOceanEdits(t *testing.T) {
 			assert.Equal(t, []string{"PUT /v2/load_balancers/{id}"}, writes.Ops())
 		}
 		w.doAssertSettings(plain, web)
+	})
+
+	w.subtest("a node port changes, and the other port never notices", func(t *testing.T, w *world) {
+		moved := w.serve("moved", doRegional, onPorts(80, 443))
+		w.awaitTraffic(moved, 443, "node-1", "node-2")
+		old := fmt.Sprint("tcp/", doNodePort(moved, 80), " from ", w.idOf(moved))
+		require.Contains(t, w.nodeRules(), old)
+
+		requireUnbroken := w.probeAfterEachWrite(moved, 443)
+		calls := w.callsDuring(func() { moved = w.change(moved, func(s *v1.Service) { s.Spec.Ports[0].NodePort = awsFreeNodePort() }) })
+		requireUnbroken()
+		assert.Equal(t, []string{"PUT /v2/load_balancers/{id}"}, doLoadBalancerWrites(calls).Ops())
+		w.awaitTraffic(moved, 80, "node-1", "node-2")
+		assert.NotContains(t, w.nodeRules(), old)
 	})
 
 	w.subtest("name and size outlast their annotations", func(t *testing.T, w *world) {
