@@ -1,6 +1,14 @@
 package e2e
 
-import "github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
+import (
+	"strings"
+	"sync/atomic"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
+)
 
 const (
 	quickDrift = "--drift-interval=300ms"
@@ -20,4 +28,25 @@ func (w *world) awaitSweeps(count int) {
 		}
 		return same(true, most > count)
 	})
+}
+
+// oneSweepAfter does damage just as a drift check begins, and lets no other begin until resume.
+func (w *world) oneSweepAfter(damage func() error) (resume func()) {
+	w.t.Helper()
+	// A drift check begins by reading the nodes' firewall.
+	var group string
+	if w.Cloud.Name() == sandbox.AWSName {
+		group = w.awsNodeGroup()
+	}
+	begins := func(call tap.Call) bool {
+		return w.words.Firewall(call) && !call.Write && strings.Contains(call.Body, group)
+	}
+
+	var begun atomic.Bool
+	first := w.hold(w.Cloud.Tap(), func(call tap.Call) bool { return begins(call) && !begun.Swap(true) })
+	resume = w.inject(tap.Fault{Hang: true, Match: begins, Abandoned: func() { w.t.Error("one drift check did not lead to the repair") }})
+	first.await()
+	require.NoError(w.t, damage())
+	first.release()
+	return resume
 }
