@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
@@ -73,6 +75,40 @@ func TestManyNodesJoinUnderManyServices(t *testing.T) {
 	})
 }
 
+func TestNoLoadBalancerWaitsForASlowOne(t *testing.T) {
+	onEveryCloud(t, func(t *testing.T, w *world) {
+		// The stock controller, with one worker, would take them in turn.
+		w.start(noDriftChecks, "--concurrent-service-syncs=1")
+		services := w.serveMany("web", 6)
+
+		// All are slow, so no order of work can hide a wait.
+		var mu sync.Mutex
+		called := sets.New[string]()
+		release := w.inject(tap.Fault{
+			Hang: true,
+			Match: func(call tap.Call) bool {
+				mu.Lock()
+				defer mu.Unlock()
+				if w.words.Register(call) {
+					called.Insert(call.Resource)
+				}
+				return w.words.Register(call)
+			},
+			Abandoned: func() { t.Error("a slow call was given up before all the others were made") },
+		})
+		w.addNode("node-3")
+		w.await("every load balancer has a call under way", func() error {
+			mu.Lock()
+			defer mu.Unlock()
+			return same(len(services), called.Len())
+		})
+		release()
+		for _, service := range services {
+			w.awaitTargets(service, "node-1", "node-2", "node-3")
+		}
+	})
+}
+
 func TestForeignLoadBalancersCostNoCalls(t *testing.T) {
 	onEveryCloud(t, func(t *testing.T, w *world) {
 		w.start(noDriftChecks)
@@ -96,12 +132,13 @@ func TestNeededPortsStayOpenWhileServicesChurnAndCachesLag(t *testing.T) {
 		kubeconfig, lag, err := w.Plane.Proxy(&tap.Tap{}, "fairlead", "system:masters")
 		require.NoError(t, err)
 		w.start("--kubeconfig=" + kubeconfig)
-		steady := w.serve("steady")
+		lag(300 * time.Millisecond)
+		// These race to create the group that all share.
+		steady := w.serveMany("steady", 2)[0]
 		w.awaitTraffic(steady, 80, "node-1", "node-2")
 		rules := w.nodeRules()
 
 		requireUnbroken := w.probeAfterEachWrite(steady, 80)
-		lag(300 * time.Millisecond)
 		var old []*v1.Service
 		for round := range int32(3) {
 			for _, service := range old {
@@ -113,7 +150,13 @@ func TestNeededPortsStayOpenWhileServicesChurnAndCachesLag(t *testing.T) {
 			}
 		}
 		w.remove(old...)
-		w.await("only the steady Service's rules are left", func() error { return same(rules, w.nodeRules()) })
+		w.await("only the steady Services' rules are left", func() error { return same(rules, w.nodeRules()) })
 		requireUnbroken()
+		assert.Len(t, w.Cloud.Tap().Calls().Where(createsSharedGroup), 1, "one group, not two")
 	})
+}
+
+// createsSharedGroup matches DigitalOcean's firewall, and AWS's backend group.
+func createsSharedGroup(call tap.Call) bool {
+	return call.Op == "POST /v2/firewalls" || call.Op == "CreateSecurityGroup" && strings.Contains(call.Body, "k8s-fairlead-blue-")
 }
