@@ -29,6 +29,9 @@ func TestForegroundAndNamespaceDeletionLeaveNothing(t *testing.T) {
 		w.start()
 		namespace := w.namespace(nil)
 		services := w.serveMany("web", 110, inNamespace(namespace))
+		for _, last := range []int{99, 109} {
+			require.Equal(t, []string{fairleadClass}, services[last].Finalizers, "each way deletes Services with a class too")
+		}
 
 		foreground := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}
 		for _, service := range services[:100] {

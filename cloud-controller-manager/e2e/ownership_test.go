@@ -173,6 +173,9 @@ func TestSecondClusterGetsALoadBalancerOnlyByTakingOver(t *testing.T) {
 			green.restart()
 			green.awaitRefusal(restored, "OwnershipConflict", `held by cluster "blue"`)
 			green.awaitRefusal(namesake, "OwnershipConflict", lb.ID)
+			blue.restart()
+			assert.Equal(t, lb, blue.loadBalancerOf(blue.change(web)), "the first keeps it after a restart")
+			green.awaitRefusal(namesake, "OwnershipConflict", lb.ID)
 			green.remove(namesake, restored)
 
 			restored = green.create("web", exportOf(web), annotated(takeOverKey, "red"))
