@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -72,7 +73,19 @@ func (w *groupWriter) Private() bool {
 	return private
 }
 
+// checkHolder guards a frontend group that has gone to another cluster with its load
+// balancer, which we may not have noticed yet. The new owner retags it before it writes.
+func (w *groupWriter) checkHolder() error {
+	if holder := w.group.tags[tagCluster]; w.group.tags[tagRole] == roleFrontend && holder != w.clusterID {
+		return &calls.Error{Op: "change security group " + w.group.id, Kind: calls.Busy, Message: fmt.Sprintf("it is tagged for cluster %q", holder)}
+	}
+	return nil
+}
+
 func (w *groupWriter) Grant(ctx context.Context, rules []firewall.Rule) error {
+	if err := w.checkHolder(); err != nil {
+		return err
+	}
 	ids := []string{w.group.id}
 	for _, rule := range rules {
 		ids = append(ids, rule.Peer.ID)
@@ -83,6 +96,9 @@ func (w *groupWriter) Grant(ctx context.Context, rules []firewall.Rule) error {
 }
 
 func (w *groupWriter) Revoke(ctx context.Context, rules []firewall.Rule) error {
+	if err := w.checkHolder(); err != nil {
+		return err
+	}
 	input := &ec2.RevokeSecurityGroupIngressInput{GroupId: &w.group.id, IpPermissions: permissionsOf(rules, nil)}
 	return forOneRule(write(ctx, w.client, w.ec2.RevokeSecurityGroupIngress, input), len(rules), "InvalidPermission.NotFound")
 }
