@@ -53,8 +53,12 @@ func (p *planner) planAttachment(ctx context.Context) (*attachment, error) {
 	if err != nil {
 		return &attachment{}, err
 	}
+	frontend, err := p.frontendAmong(ctx, slices.DeleteFunc(slices.Clone(attached), func(group securityGroup) bool { return slices.Contains(named, group.id) }))
+	if err != nil {
+		return &attachment{}, err
+	}
 
-	a, frontend := p.rolesOf(attached, named)
+	a := p.rolesOf(attached, named, frontend.id)
 	if !p.Frozen {
 		p.claimFrontend(frontend)
 		p.dropFrontendsTags(frontend)
@@ -73,21 +77,20 @@ func (p *planner) planAttachment(ctx context.Context) (*attachment, error) {
 
 // rolesOf sorts out the groups that are attached now. It leaves out the backend
 // group of another cluster, from which the load balancer was taken over.
-func (p *planner) rolesOf(attached []securityGroup, named []string) (_ *attachment, frontend securityGroup) {
-	a := &attachment{}
+func (p *planner) rolesOf(attached []securityGroup, named []string, frontend string) *attachment {
+	a := &attachment{frontend: frontend}
 	for _, group := range attached {
 		switch {
 		case slices.Contains(named, group.id):
 			a.others = append(a.others, group.id)
-		case p.isFrontend(group) && a.frontend == "":
-			a.frontend, frontend = group.id, group
+		case group.id == frontend:
 		case p.isBackend(group), isLBCBackend(group) && p.tags.mark().by == lbc:
 			a.source, a.sourceIsShared = group.id, true
 		case group.tags[tagRole] != roleBackend:
 			a.others = append(a.others, group.id)
 		}
 	}
-	return a, frontend
+	return a
 }
 
 // applySpec turns the groups that are attached into those that should be.

@@ -11,6 +11,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/converge"
 )
 
 // Each load balancer has two groups of ours. Its frontend group holds the source
@@ -142,12 +143,42 @@ func (r *request) isFrontendOf(group securityGroup) bool {
 	}
 }
 
-// isFrontend is for a group on the Service's load balancer, which may be one that
-// an earlier owner of that load balancer left.
-func (l *loadBalancer) isFrontend(group securityGroup) bool {
-	madeByCPA := l.tags.mark().by == cpa && len(group.name) == len(l.frontendName()) &&
-		strings.HasPrefix(group.name, namePrefix(l.service)) && group.tags[clusterTagPrefix+l.clusterID] == "owned"
-	return l.isFrontendOf(group) || madeByCPA || group.tags[tagRole] == roleFrontend || group.tags[lbcResourceTag] == "ManagedLBSecurityGroup"
+// frontendAmong returns the load balancer's own frontend group, or the zero value. That
+// may be one that an earlier owner left, but never one borrowed from another Service.
+func (l *loadBalancer) frontendAmong(ctx context.Context, attached []securityGroup) (securityGroup, error) {
+	if i := slices.IndexFunc(attached, l.isFrontendOf); i >= 0 {
+		return attached[i], nil
+	}
+	for _, group := range attached {
+		if inherited, err := l.cameWith(ctx, group); err != nil {
+			return securityGroup{}, err
+		} else if inherited {
+			return group, nil
+		}
+	}
+	return securityGroup{}, nil
+}
+
+// cameWith reports whether an attached group is the frontend of an earlier owner.
+func (l *loadBalancer) cameWith(ctx context.Context, group securityGroup) (bool, error) {
+	m := group.tags.mark()
+	switch {
+	case group.name == l.frontendName():
+		return true, nil
+	case slices.Contains(l.spec.access.groups, group.id), slices.Contains(l.spec.access.groups, group.tags["Name"]):
+		return false, nil
+	case group.tags[tagRole] != roleFrontend && group.tags[lbcResourceTag] != "ManagedLBSecurityGroup":
+		return l.tags.mark().by == cpa && len(group.name) == len(l.frontendName()) &&
+			strings.HasPrefix(group.name, namePrefix(l.service)) && group.tags[clusterTagPrefix+l.clusterID] == "owned", nil
+	case m.by == fairlead && group.tags[tagUID] == l.tags[tagUID]:
+		return true, nil
+	case l.name() == converge.DefaultName(l.service) && m.service != serviceName(l.service):
+		// The load balancer was made for this Service, so it had no earlier owner.
+		return false, nil
+	}
+	// A released load balancer has no tags to compare. A borrowed group is on its owner's too.
+	users, err := l.loadBalancersWith(ctx, group.id)
+	return !slices.ContainsFunc(users, func(name string) bool { return name != l.name() }), err
 }
 
 func (c *config) isBackend(group securityGroup) bool { return group.name == c.backendName() }

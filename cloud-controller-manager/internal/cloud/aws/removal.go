@@ -77,11 +77,13 @@ func (l *loadBalancer) PlanRemoval(ctx context.Context, situation converge.Situa
 		// Without the load balancer, there would be no telling what was behind it.
 		return t.plan
 	}
+	frontend, err := l.frontendAmong(ctx, t.groupsWhere(func(group securityGroup) bool { return slices.Contains(l.state.SecurityGroups, group.id) }))
+	if t.failed(err) {
+		return t.plan
+	}
 	t.awaitUnseen(f.unseen)
 	t.plan.DropsPods = anyOfPods(f.groups)
-	frontends := t.groupsWhere(func(group securityGroup) bool {
-		return l.isFrontendOf(group) || slices.Contains(l.state.SecurityGroups, group.id) && l.isFrontend(group)
-	})
+	frontends := t.groupsWhere(func(group securityGroup) bool { return l.isFrontendOf(group) || group.id == frontend.id })
 
 	if remove {
 		t.deleteTargetGroups(f.groups)
