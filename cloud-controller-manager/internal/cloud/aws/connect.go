@@ -8,11 +8,9 @@ import (
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/smithy-go/logging"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
@@ -29,10 +27,7 @@ func Connect(ctx context.Context, configPath, clusterName string, access calls.A
 	}
 	cfg.clusterName, cfg.access = clusterName, access
 
-	load := func(options ...func(*sdkconfig.LoadOptions) error) (sdk.Config, error) {
-		return sdkconfig.LoadDefaultConfig(ctx, append(options, sdkconfig.WithRegion(cfg.region), sdkconfig.WithLogger(logging.Nop{}))...)
-	}
-	base, err := load()
+	base, err := cfg.loadSDK(ctx, requestTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("load the AWS SDK's configuration: %w", err)
 	}
@@ -49,7 +44,7 @@ func Connect(ctx context.Context, configPath, clusterName string, access calls.A
 		cfg.region, base.Region = identity.Region, identity.Region
 	}
 	// Credential sources need the region too.
-	if base, err = load(cfg.credentialEndpoints(base)...); err != nil {
+	if base, err = cfg.loadSDK(ctx, requestTimeout, cfg.credentialEndpoints(base)...); err != nil {
 		return nil, fmt.Errorf("load the AWS SDK's configuration: %w", err)
 	}
 

@@ -1,15 +1,36 @@
 package aws
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
+
+// requestTimeout is for credential refreshes, but binds every request. So it must
+// not be shorter than a call's own deadline.
+const requestTimeout = 20 * time.Second
+
+// loadSDK gives every HTTP request a timeout. The SDK refreshes credentials without
+// the caller's deadline, and all callers wait for that one request.
+func (c *config) loadSDK(ctx context.Context, timeout time.Duration, options ...func(*sdkconfig.LoadOptions) error) (sdk.Config, error) {
+	// The SDK can add AWS_CA_BUNDLE only to a client of this type.
+	client := awshttp.NewBuildableClient().WithTimeout(timeout)
+	return sdkconfig.LoadDefaultConfig(ctx, append(options,
+		sdkconfig.WithRegion(c.region), sdkconfig.WithLogger(logging.Nop{}), sdkconfig.WithHTTPClient(client),
+		// Container credentials would get a client of their own.
+		sdkconfig.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }),
+	)...)
+}
 
 func (c *config) overrideSTS(o *sts.Options) {
 	if override, ok := c.override(sts.ServiceID); ok {
