@@ -33,7 +33,7 @@ type teardown struct {
 func (r *request) newTeardown(ctx context.Context, lbName, chain string) *teardown {
 	t := &teardown{request: r, lbName: lbName, chain: chain}
 	r.memory.routes.Delete(r.service.UID)
-	t.failed(r.findStrays(ctx))
+	t.failed(r.findAllStrays(ctx))
 	t.groups, t.groupsErr = r.readAllGroups(ctx)
 	return t
 }

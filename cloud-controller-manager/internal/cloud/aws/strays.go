@@ -37,16 +37,44 @@ func (r *request) readWithStrays(ctx context.Context, arns []string) (groups map
 
 // findStrays notes the target groups that could be the Service's without serving a load balancer.
 func (r *request) findStrays(ctx context.Context) error {
+	_, err := r.searchDetached(ctx)
+	return err
+}
+
+// findAllStrays also notes those that came with the load balancer. They are named
+// for its earlier owner, so that only their tags tell.
+func (r *request) findAllStrays(ctx context.Context) error {
+	others, err := r.searchDetached(ctx)
+	if err != nil {
+		return err
+	}
+	tagged, err := r.tagReader.some(ctx, others...)
+	for arn, t := range tagged {
+		if r.holds(t) {
+			r.memory.noteStray(r.service.UID, arn)
+		}
+	}
+	return err
+}
+
+// searchDetached notes the unused target groups that are named for the Service, and
+// returns the ARNs of those that are named for others.
+func (r *request) searchDetached(ctx context.Context) (others []string, _ error) {
 	prefix := namePrefix(r.service)
+	ownName := func(g elbtypes.TargetGroup) bool { return strings.HasPrefix(sdk.ToString(g.TargetGroupName), prefix) }
 	candidates, err := calls.SearchAll(ctx, r.allTargetGroups.Do,
 		func(g elbtypes.TargetGroup) bool {
-			return strings.HasPrefix(sdk.ToString(g.TargetGroupName), prefix) && len(g.LoadBalancerArns) == 0
+			return len(g.LoadBalancerArns) == 0 && (ownName(g) || sdk.ToString(g.VpcId) == r.vpc && generatedName.MatchString(sdk.ToString(g.TargetGroupName)))
 		},
 		func(g elbtypes.TargetGroup) string { return *g.TargetGroupArn })
 	for _, candidate := range candidates {
-		r.memory.noteStray(r.service.UID, *candidate.TargetGroupArn)
+		if ownName(candidate) {
+			r.memory.noteStray(r.service.UID, *candidate.TargetGroupArn)
+		} else {
+			others = append(others, *candidate.TargetGroupArn)
+		}
 	}
-	return err
+	return others, err
 }
 
 // recallDetached notes the groups of wanted ports that have lost their listener. It
@@ -73,7 +101,7 @@ func (r *request) recallDetached(f forwarding, wanted []portSpec) bool {
 func (p *planner) findLooseEnds(ctx context.Context) error {
 	uid := p.service.UID
 	if _, known := p.memory.accountedFor.Get(uid); p.Claim.LooseEnds && !known {
-		if err := p.findStrays(ctx); err != nil {
+		if err := p.findAllStrays(ctx); err != nil {
 			return err
 		}
 		if err := p.findRetiringFrontend(ctx); err != nil {
