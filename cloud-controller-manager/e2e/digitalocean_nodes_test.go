@@ -1,12 +1,18 @@
 package e2e
 
 import (
+	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
 func TestDigitalOceanKindsOfNode(t *testing.T) {
@@ -48,4 +54,25 @@ func TestDigitalOceanKindsOfNode(t *testing.T) {
 	w.awaitWarning(dual, "Caveat", "node ipv4-only has no public IPv6")
 	w.awaitWarning(w.create("forced", doSet("network-stack", "DUALSTACK")), "LoadBalancerFailed", "node ipv4-only has no public IPv6")
 	assert.Len(t, w.loadBalancers(), 4)
+}
+
+func TestNodeOutlivesADropletThatOnlyHadItsName(t *testing.T) {
+	w := doWorld(t)
+	w.start(quickNodeChecks)
+	namesake := w.doAPI().AddDroplet(localdo.DropletSpec{Name: "worker"})
+	_, err := w.kube.CoreV1().Nodes().Create(w.ctx, &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	w.loseNode("worker")
+	w.machines["worker"] = sandbox.DropletMachine(namesake)
+	w.awaitTargets(w.serve("web"), "node-1", "node-2", "worker")
+
+	w.Cloud.DeleteMachine(w.machines["worker"].ID)
+	w.await("the droplet is seen to be gone", func() error {
+		return same(true, slices.ContainsFunc(w.Cloud.Tap().Calls(), func(call tap.Call) bool { return call.Status == http.StatusNotFound }))
+	})
+	// By the time that another node has gone, this one has had its turn.
+	w.Cloud.DeleteMachine(w.machines["node-2"].ID)
+	w.loseNode("node-2")
+	w.awaitNodeGone("node-2")
+	assert.Nil(t, w.node("worker").DeletionTimestamp)
 }

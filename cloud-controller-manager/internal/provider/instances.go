@@ -19,7 +19,8 @@ type instances struct{ *Provider }
 func (i instances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
 	_, err := i.machines.Machine(ctx, node)
 	if errors.Is(err, machines.ErrGone) {
-		return false, nil
+		// A machine that only had the node's name may never have been its own.
+		return node.Spec.ProviderID == "", nil
 	}
 	return true, unlessNotOurs(node, err)
 }

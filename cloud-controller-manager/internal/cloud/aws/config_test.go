@@ -101,16 +101,19 @@ func FuzzConfig(f *testing.F) {
 
 func TestMachineID(t *testing.T) {
 	for providerID, want := range map[string]string{
-		"aws:///us-east-1a/i-0abc": "i-0abc",
-		"aws:////i-0abc":           "i-0abc",
-		"aws:///i-0abc":            "i-0abc",
-		"i-0abc":                   "i-0abc",
+		"aws:///us-east-1a/i-0abc":       "i-0abc",
+		"aws:///us-east-1-bos-1a/i-0abc": "i-0abc",
+		"aws:///use1-az1/i-0abc":         "i-0abc",
+		"aws:////i-0abc":                 "i-0abc",
+		"aws:///i-0abc":                  "i-0abc",
+		"i-0abc":                         "i-0abc",
 
 		"aws:///us-east-1a/0123/fargate-ip-10-0-0-1.ec2.internal": "",
-		"aws:///us-east-1a/":   "",
-		"digitalocean://12345": "",
+		"aws:///us-west-2a/i-0abc":                                "",
+		"aws:///us-east-1a/":                                      "",
+		"digitalocean://12345":                                    "",
 	} {
-		id, ok := (&account{}).MachineID(providerID)
+		id, ok := (&account{config: config{region: "us-east-1"}}).MachineID(providerID)
 		assert.Equal(t, want, id, providerID)
 		assert.Equal(t, want != "", ok, providerID)
 	}

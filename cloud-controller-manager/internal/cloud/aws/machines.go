@@ -20,16 +20,22 @@ import (
 const topologyTypes = `^(hpc|trn|p|inf)[0-9]+[a-z]*(-?[a-z0-9]+)?(\.[0-9a-z]*)$`
 
 var (
-	providerIDPattern = regexp.MustCompile(`^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]+)$`)
+	providerIDPattern  = regexp.MustCompile(`^(?:aws://[^/]*/(?:([^/]*)/)?)?(i-[0-9a-f]+)$`)
+	zonesRegionPattern = regexp.MustCompile(`^[a-z]+(?:-[a-z]+)+-[0-9]+`)
 	// Under resource-based naming a node's name starts with its instance's ID.
 	instanceNamePattern = regexp.MustCompile(`^(i-[0-9a-f]+)(?:\.|$)`)
 )
 
-func (*account) MachineID(providerID string) (string, bool) {
-	if match := providerIDPattern.FindStringSubmatch(providerID); match != nil {
-		return match[1], true
+// MachineID disowns an instance in another region, which would look as if it were gone.
+func (a *account) MachineID(providerID string) (string, bool) {
+	match := providerIDPattern.FindStringSubmatch(providerID)
+	if match == nil {
+		return "", false
 	}
-	return "", false
+	if region := zonesRegionPattern.FindString(match[1]); region != "" && region != a.region {
+		return "", false
+	}
+	return match[2], true
 }
 
 func (a *account) Machines(ctx context.Context, ids []string) (map[string]machines.Machine, error) {
