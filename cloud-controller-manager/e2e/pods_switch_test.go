@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -28,9 +31,42 @@ func TestTargetTypeSwitchesOnlyOnceThePortsAreOpen(t *testing.T) {
 	app.awaitTargets(ofPods, "b:8080")
 	w.podAwaitTraffic(addressOf(web), 80, "b:8080")
 
+	// Nor does a failed read close its ports.
+	before := w.nodeRules()
+	liftRead := w.inject(tap.Fault{Match: tap.Op("DescribeListeners"), Refuse: denial})
+	w.reconcile(web)
+	w.awaitCondition(web, loadBalancerReady, "LoadBalancerFailed")
+	assert.Equal(t, before, w.nodeRules())
+	liftRead()
+
 	lift()
-	w.awaitReady(web)
+	w.awaitReady(w.reconcile(web))
 	w.awaitTraffic(web, 80, "node-1", "node-2")
 	w.remove(web)
 	w.requireNothingLeft()
+}
+
+func TestPodTargetsStayUntilANodeCanTakeOver(t *testing.T) {
+	w := awsWorld(t)
+	w.start(noDriftChecks)
+	app := w.podApp(nil)
+	web := w.serve("web", app.behind, podTargets)
+	app.run("a", podSpec{})
+	w.podAwaitTraffic(addressOf(web), 80, "a:8080")
+	ofPods := w.awsTargetGroup(web, 80)
+
+	w.reconcile(web, awsSet("nlb-target-type", "instance", "target-node-labels", "pool=edge"))
+	w.awaitCondition(web, targetsSynced, "NoHealthyNodes")
+	require.Equal(t, ofPods, w.awsTargetGroup(web, 80))
+
+	release := w.podHoldHealth()
+	app.run("gated", podSpec{gated: true})
+	app.awaitTargets(ofPods, "a:8080", "gated:8080")
+	w.reconcile(web)
+	assert.False(t, app.isReady("gated"), "the pod is still a target, and not yet healthy")
+
+	w.editNode("node-2", func(node *v1.Node) { metav1.SetMetaDataLabel(&node.ObjectMeta, "pool", "edge") })
+	app.awaitReady("gated")
+	release()
+	w.awaitTraffic(web, 80, "node-2")
 }

@@ -26,7 +26,7 @@ func (p *pass) apply(ctx context.Context, plan Plan) {
 	p.parts[targetsPart].AddOutcome(outcome)
 	p.foreseeTargets(outcome)
 	p.gated = outcome.Gated
-	if plan.DropsPods && !p.dry {
+	if plan.DropsPods && !plan.hasPods() && !p.dry {
 		p.fail(targetsPart, p.Endpoints.ReleaseAbandoned(ctx, cache.MetaObjectToName(p.service)))
 	}
 	for _, name := range outcome.Unfilled {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/targets"
 )
 
 // ensure is the pass for a Service that wants a load balancer.
@@ -70,7 +69,7 @@ func (p *pass) planAndApply(ctx context.Context, lb LoadBalancer, t title, froze
 	if p.depth == everything && p.applied() {
 		p.recordLooseEnds(ctx, t.claim, false)
 	}
-	p.memory.hasPods = slices.ContainsFunc(plan.Pools, func(pool targets.Pool) bool { return pool.Pods != nil })
+	p.memory.hasPods = plan.hasPods()
 	if p.memory.unchanged = nil; p.memory.hasPods && len(plan.Changes) == 0 {
 		p.memory.unchanged, _ = lb.(Rechecker)
 	}

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"slices"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
@@ -47,6 +48,10 @@ type Plan struct {
 	// Problems are the parts of the spec that could not be planned.
 	Problems []error
 	Notices  []Notice
+}
+
+func (p Plan) hasPods() bool {
+	return slices.ContainsFunc(p.Pools, func(pool targets.Pool) bool { return pool.Pods != nil })
 }
 
 // RulesChain is the chain that a firewall step breaks unless it puts all rules in place.

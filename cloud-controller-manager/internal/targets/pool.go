@@ -48,6 +48,9 @@ type Pool struct {
 	// Nodes returns a node as a backend, unless it cannot be one here.
 	Nodes func(node machines.Member) (Target, bool)
 	Pods  *endpoints.Source
+	// Successor is set if another pool serves meanwhile. Even a pool that has no node
+	// to ask for is then Unfilled.
+	Successor bool
 	// SharedAs, if set, identifies a registry that others fill too. Only what the
 	// pool's owner registered is then deregistered.
 	SharedAs string

@@ -137,7 +137,7 @@ func (r *run) sync(ctx context.Context, pool Pool) error {
 	r.Changes = append(r.Changes, done.summary()...)
 	r.Wanted += len(wanted)
 	r.Registered += len(wanted) - len(p.add) + len(done.add)
-	if len(wanted) > 0 && p.kept+len(done.add) == 0 {
+	if (len(wanted) > 0 || pool.Successor && pool.Nodes != nil) && p.kept+len(done.add) == 0 {
 		r.Unfilled = append(r.Unfilled, pool.Name)
 	}
 	return nil

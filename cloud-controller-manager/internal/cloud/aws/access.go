@@ -34,7 +34,7 @@ func (p *planner) planAccess(ctx context.Context, routes []*route) {
 		return func(ctx context.Context, applied bool) (firewall.Needs, error) {
 			ctx, cancel := context.WithTimeout(ctx, groupReadTimeout)
 			defer cancel()
-			return p.needs(ctx, groups, slices.Concat(routes, leaving), applied && len(routes) >= len(p.spec.ports))
+			return p.needs(ctx, groups, slices.Concat(routes, leaving), applied && !p.routesUnread && len(routes) >= len(p.spec.ports))
 		}
 	}
 	if p.plan.Firewall = rulesFor(p.leaving); len(p.leaving) > 0 {

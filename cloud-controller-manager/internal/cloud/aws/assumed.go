@@ -61,15 +61,13 @@ func keepsFor(service *v1.Service) func(string, firewall.Rule) bool {
 }
 
 // podsMayUse reports whether a rule opens a port on which the Service's pods could be
-// targets. A named port can be any.
+// targets, now or until a switch to nodes is complete. A named port can be any.
 func podsMayUse(service *v1.Service, rule firewall.Rule) bool {
 	says := func(key, value string) bool {
 		return strings.EqualFold(strings.TrimSpace(service.Annotations[key]), value)
 	}
-	if !says(keyTargetType.Name(), string(ipTarget)) && !says(keyType.Name(), "nlb-ip") {
-		return false
-	}
+	wantsPods := says(keyTargetType.Name(), string(ipTarget)) || says(keyType.Name(), "nlb-ip")
 	return rule.Ports.From == rule.Ports.To && slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
-		return port.TargetPort.Type == intstr.String || port.TargetPort.IntValue() == rule.Ports.From
+		return wantsPods && port.TargetPort.Type == intstr.String || port.TargetPort.IntValue() == rule.Ports.From
 	})
 }

@@ -56,7 +56,7 @@ func (s listenerSettings) input(group *targetGroup) *elb.ModifyListenerInput {
 }
 
 // planListener changes an existing listener in place, so its port is never closed.
-func (p *planner) planListener(ctx context.Context, r *route, existing *elbtypes.Listener, awaitRules bool) {
+func (p *planner) planListener(ctx context.Context, r *route, existing *elbtypes.Listener) {
 	var actual listenerSettings
 	listener := &elbtypes.Listener{Port: &r.port.port.Port}
 	if existing != nil {
@@ -73,7 +73,7 @@ func (p *planner) planListener(ctx context.Context, r *route, existing *elbtypes
 		p.finish(p.createListener(listener, wanted, r.group))
 	case wanted != actual || !slices.Equal(groupsBehind(*existing), []string{r.group.arn()}):
 		p.finish(converge.Change{Summary: fmt.Sprintf("forward port %d as %s to %s", *listener.Port, wanted, r.group.label()), Chain: chain,
-			Detail: listenerDetail(existing, wanted, r.group), NeedsRules: awaitRules,
+			Detail: listenerDetail(existing, wanted, r.group), NeedsRules: r.successor,
 			Apply: func(ctx context.Context) error {
 				input := wanted.input(r.group)
 				input.ListenerArn = listener.ListenerArn

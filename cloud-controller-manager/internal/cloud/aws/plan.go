@@ -23,6 +23,8 @@ type planner struct {
 	plan converge.Plan
 	// leaving are the routes that carry traffic until the plan's Finish ends them.
 	leaving []*route
+	// routesUnread is set if other routes than the planned ones may carry traffic.
+	routesUnread bool
 }
 
 func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) converge.Plan {

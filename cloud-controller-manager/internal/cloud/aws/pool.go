@@ -43,8 +43,9 @@ func (p *planner) poolOf(r *route) (targets.Pool, bool) {
 	// first load balancer can have none yet.
 	empty := r.group.arn() == "" && p.pristine && len(p.service.Status.LoadBalancer.Ingress) == 0
 	pool := targets.Pool{
-		Name:     r.group.label(),
-		Registry: &registry{account: p.account, via: p.client, group: r.group, empty: empty},
+		Name:      r.group.label(),
+		Successor: r.successor,
+		Registry:  &registry{account: p.account, via: p.client, group: r.group, empty: empty},
 	}
 	if p.spec.targets.shared {
 		// A planned group has no ARN yet, and only this Service can share this one by name.

@@ -18,6 +18,8 @@ import (
 type route struct {
 	port  portSpec
 	group *targetGroup
+	// successor is set while a group of the other target type serves the port.
+	successor bool
 }
 
 // planRoutes plans target groups and listeners. A listener moves to a new group
@@ -30,6 +32,7 @@ func (p *planner) planRoutes(ctx context.Context) []*route {
 	f, err := p.readForwarding(ctx, wanted)
 	if p.failed(err) {
 		// The targets need not wait for that.
+		p.routesUnread = true
 		routes, _ := p.memory.routes.Get(p.service.UID)
 		return slices.DeleteFunc(slices.Clone(routes), func(r *route) bool { return r.group.arn() == "" })
 	}
@@ -45,10 +48,11 @@ func (p *planner) planRoutes(ctx context.Context) []*route {
 			routes = append(routes, p.routesBehind(f, *listener, port, inUse)...)
 			continue
 		}
-		r := &route{port, p.chooseGroup(f, port, listener, inUse)}
+		r := &route{port: port, group: p.chooseGroup(f, port, listener, inUse)}
+		r.successor = p.keepOtherType(f, r, listener)
 		inUse[r.group.arn()] = true
 		p.planTargetGroup(ctx, r)
-		p.planListener(ctx, r, listener, p.keepOtherType(f, r, listener))
+		p.planListener(ctx, r, listener)
 		routes = append(routes, r)
 	}
 	p.planRetirement(f, routes, inUse)
@@ -97,7 +101,7 @@ func (p *planner) routesBehind(f forwarding, listener elbtypes.Listener, port po
 	behind := groupsBehind(listener)
 	for _, arn := range behind {
 		if group := f.groups[arn]; group != nil && !inUse[arn] && (len(behind) == 1 || group.leadsTo(p.service, port)) {
-			routes = append(routes, &route{port, group})
+			routes = append(routes, &route{port: port, group: group})
 		}
 		inUse[arn] = true
 	}
