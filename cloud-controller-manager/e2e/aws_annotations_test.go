@@ -30,7 +30,7 @@ func TestAWSAnnotations(t *testing.T) {
 		assert.True(t, covered || slices.Contains(awsKeysOfPodTargets, key), "%s has no case", key)
 	}
 
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	services := make([]*v1.Service, len(cases))
 	for i, c := range cases {
 		services[i] = w.submit(c.service())
@@ -60,7 +60,7 @@ func TestAWSAnnotations(t *testing.T) {
 
 func TestAWSBadManifestsCreateNothing(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	const invalid, failed = "InvalidConfiguration", "LoadBalancerFailed"
 	type list = []string
 	for name, c := range map[string]struct {

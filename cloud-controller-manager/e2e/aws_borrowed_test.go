@@ -9,7 +9,7 @@ import (
 
 func TestAWSBorrowedFrontendGroupStaysItsOwners(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	owner := w.serve("owner", withSourceRanges(someonesRange))
 	frontend := w.awsFrontend(owner)
 	borrow := awsSet("security-groups", frontend)
@@ -18,7 +18,7 @@ func TestAWSBorrowedFrontendGroupStaysItsOwners(t *testing.T) {
 		w.subtest(name, func(t *testing.T, w *world) {
 			assert.Empty(t, awsWritesTo(w.callsDuring(func() { do(t, w) }), frontend))
 			assert.Equal(t, frontend, w.awsFrontend(owner))
-			w.awsRequireRestricted(owner)
+			w.requireRestricted(owner)
 		})
 	}
 	check("the borrower is deleted", func(_ *testing.T, w *world) { w.remove(w.serve("deleted", borrow)) })

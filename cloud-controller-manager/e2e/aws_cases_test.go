@@ -132,7 +132,7 @@ func (w *world) awsCases() []awsCase {
 				s.Ports[80].Check = awsCheck{"HTTP", "10256", "/healthz", "200,204", 20, 4, 5, 7}
 			}},
 		{name: "check-named-port", set: list{"healthcheck-port", "tcp-80", "healthcheck-interval", "5"}, want: func(s *settings, svc *service) {
-			s.Ports[80].Check = awsCheck{"TCP", fmt.Sprint(awsNodePort(svc, 80)), "", "", 5, 5, 3, 3}
+			s.Ports[80].Check = awsCheck{"TCP", fmt.Sprint(nodePortOf[int32](svc, 80)), "", "", 5, 5, 3, 3}
 		}},
 		{name: "local", edits: local, want: func(s *settings, svc *service) { s.Ports[80].Check = localCheck(svc) }},
 

@@ -19,7 +19,7 @@ import (
 
 func TestAWSDeletionAfterPartsWereDeletedByHand(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	noBalancer, noGroup := w.serve("no-balancer", onPorts(80, 443)), w.serve("no-group", onPorts(80, 443))
 	ungrouped, reused := w.serve("ungrouped", awsSet("disable-nlb-sg", "true")), w.serve("reused")
 	services := []*v1.Service{noBalancer, noGroup, ungrouped}
@@ -51,7 +51,7 @@ func TestAWSDeletionAfterPartsWereDeletedByHand(t *testing.T) {
 
 func TestAWSCreationStopsHalfwayThenTheServiceIsDeleted(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	const groupsAtFirst = 2 // The VPC's default group and the nodes'.
 	certificates := w.awsAPI().AddCertificate() + "," + w.awsAPI().AddCertificate() + "," + w.awsAPI().AddCertificate()
 	for _, c := range []struct {
@@ -91,7 +91,7 @@ func TestAWSCreationStopsHalfwayThenTheServiceIsDeleted(t *testing.T) {
 
 func TestAWSDeletionThatMustWait(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	frontendOf := func(service *v1.Service) string {
 		groups := w.awsLoadBalancer(w.idOf(service)).SecurityGroups
 		return groups[slices.IndexFunc(groups, func(id string) bool { return len(w.awsGroup(id).IpPermissions) > 0 })]
@@ -104,7 +104,7 @@ func TestAWSDeletionThatMustWait(t *testing.T) {
 		w.await("the groups have been refused twice", func() error {
 			return same(true, len(w.Cloud.Tap().Calls().Where(tap.Op("DeleteSecurityGroup"))) >= 4)
 		})
-		assert.Len(t, w.awsLeftovers(), 2)
+		assert.Len(t, w.leftovers(), 2)
 		assert.Equal(t, "Provisioning", meta.FindStatusCondition(w.get(web).Status.Conditions, loadBalancerReady).Reason)
 		w.awsAPI().Configure(func(o *localaws.Options) { o.ReleaseTime = 0 })
 		w.awaitGone(web)
@@ -153,28 +153,28 @@ func TestAWSDeletionThatMustWait(t *testing.T) {
 
 		heir := w.serve("heir", annotated(awsIDKey, retainedID))
 		w.awaitTraffic(heir, 80, "node-1", "node-2")
-		before.Ports[80].NodePort = awsNodePort(heir, 80)
+		before.Ports[80].NodePort = nodePortOf[int32](heir, 80)
 		assert.Equal(t, before, w.awsSettings(heir))
-		assert.Len(t, w.awsLeftovers(), 5, "a load balancer, a target group, two security groups and a rule")
+		assert.Len(t, w.leftovers(), 5, "a load balancer, a target group, two security groups and a rule")
 	})
 }
 
 // Nothing on a load balancer leads to a part that has just been taken off it.
 func TestAWSPartsDetachedJustBeforeACrashAreDeleted(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web", onPorts(80, 443))
 	own := w.awsAddGroup("own", nil)
 
 	for deletion, change := range map[string]edit{"DeleteTargetGroup": togglePort(443), "DeleteSecurityGroup": awsSet("security-groups", own)} {
-		before := len(w.awsLeftovers())
+		before := len(w.leftovers())
 		lift := w.inject(tap.Fault{Match: tap.Op(deletion), Refuse: outage})
 		w.update(web, change)
 		w.await(deletion+" is refused", func() error { return same(true, len(w.Cloud.Tap().Calls().Where(tap.Op(deletion))) > 0) })
 		w.controller.Kill()
 		lift()
 		w.start()
-		w.await(deletion+" is repeated", func() error { return same(before-1, len(w.awsLeftovers())) })
+		w.await(deletion+" is repeated", func() error { return same(before-1, len(w.leftovers())) })
 		w.awaitReady(web)
 	}
 }
@@ -182,15 +182,15 @@ func TestAWSPartsDetachedJustBeforeACrashAreDeleted(t *testing.T) {
 func TestAWSFailedCreateLeavesNothingAfterARefusedAdoption(t *testing.T) {
 	w := awsWorld(t)
 	foreign := w.foreignLoadBalancer("terraform")
-	before := w.awsLeftovers()
+	before := w.leftovers()
 	w.awsQuotas(localaws.Quotas{LoadBalancers: 1})
 	w.start(noDriftChecks)
 	web := w.create("web")
 	w.awaitCondition(web, loadBalancerReady, "QuotaExceeded")
-	require.NotEqual(t, before, w.awsLeftovers(), "the create left nothing to clean up")
+	require.NotEqual(t, before, w.leftovers(), "the create left nothing to clean up")
 
 	w.update(web, annotated(w.words.IDAnnotation, foreign.ID), awsSet("internal", "true"))
 	w.awaitCondition(web, loadBalancerReady, "ReplacementRefused")
 	w.remove(web)
-	assert.Equal(t, before, w.awsLeftovers())
+	assert.Equal(t, before, w.leftovers())
 }

@@ -9,7 +9,7 @@ import (
 
 func TestAWSReusesATargetGroupThatLostItsListener(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web")
 	group := w.awsTargetGroup(web, 80)
 	w.restart() // The process that made the group would know it anyway.

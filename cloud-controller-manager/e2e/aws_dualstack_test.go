@@ -9,7 +9,7 @@ import (
 
 func TestAWSClosesIPv6InThePassThatLeavesDualStack(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web", awsSet("ip-address-type", "dualstack"))
 	assert.Contains(t, w.awsSettings(web).Admits, "tcp/80 from ::/0")
 

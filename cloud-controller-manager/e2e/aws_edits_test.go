@@ -18,7 +18,7 @@ var awsIPv6Client = netip.MustParseAddr("2001:db8:ffff::7")
 
 func TestAWSEdits(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 
 	w.subtest("TLS comes to a live port and goes", func(t *testing.T, w *world) {
 		web := w.serve("tls")
@@ -50,7 +50,7 @@ func TestAWSEdits(t *testing.T) {
 
 	w.subtest("an old node port closes only after its listener has moved", func(t *testing.T, w *world) {
 		web := w.serve("ungrouped", awsSet("disable-nlb-sg", "true"))
-		old := fmt.Sprint("/", awsNodePort(web, 80), " ")
+		old := fmt.Sprint("/", nodePortOf[int32](web, 80), " ")
 		require.Contains(t, strings.Join(w.nodeRules(), "\n"), old)
 		w.awaitTraffic(web, 80, "node-1", "node-2")
 		writes := w.callsDuring(func() {
@@ -122,12 +122,12 @@ func TestAWSEdits(t *testing.T) {
 		web := w.serve("regrouped")
 		own := w.awsAddGroup("own", nil)
 		w.awsAllow(own, awsTCP(80, someonesRange, "office"))
-		before := len(w.awsLeftovers())
+		before := len(w.leftovers())
 
 		w.inject(tap.Fault{Match: tap.Op("DeleteSecurityGroup"), Times: 1, Refuse: &tap.Refusal{Code: "DependencyViolation"}})
 		w.change(web, awsSet("security-groups", own))
-		w.awsRequireRestricted(web)
-		assert.Len(t, w.awsLeftovers(), before-1, "the Service's own group goes")
+		w.requireRestricted(web)
+		assert.Len(t, w.leftovers(), before-1, "the Service's own group goes")
 
 		requireUnbroken := w.probeAfterEachWrite(web, 80)
 		w.change(web, awsUnset("security-groups"))

@@ -21,7 +21,7 @@ func TestAWSExamples(t *testing.T) {
 	}
 	checks := map[string]func(*world, *v1.Service){
 		"adopt.yaml":       func(w *world, s *v1.Service) { assert.Equal(w.t, existing.Address, addressOf(s)) },
-		"allow-list.yaml":  (*world).awsRequireRestricted,
+		"allow-list.yaml":  (*world).requireRestricted,
 		"elastic-ips.yaml": func(w *world, s *v1.Service) { assert.Subset(w.t, w.awsAddresses(s), eips) },
 		"internal.yaml":    func(w *world, s *v1.Service) { assert.True(w.t, w.awsSettings(s).Internal) },
 		"tcp-and-udp.yaml": func(w *world, s *v1.Service) { assert.Equal(w.t, "TCP_UDP", w.awsSettings(s).Ports[53].Protocol) },

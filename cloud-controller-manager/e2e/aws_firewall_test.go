@@ -18,7 +18,7 @@ func TestAWSSecurityGroupRules(t *testing.T) {
 	w := awsWorld(t)
 	persons := []awsRule{awsTCP(22, someonesRange, "bastion"), {"tcp", 30000, 32767, "10.9.0.0/16", ""}}
 	w.awsAllow(w.awsNodeGroup(), persons...)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	kinds := map[string]edit{"grouped": awsSet(), "ungrouped": awsSet("disable-nlb-sg", "true")}
 
 	for kind, groups := range kinds {
@@ -29,7 +29,7 @@ func TestAWSSecurityGroupRules(t *testing.T) {
 			w.reconcile(opened, withSourceRanges(rejected, someonesRange))
 			for _, service := range []*v1.Service{opened, born} {
 				w.awsAwaitFailure(service, rejected)
-				w.awsRequireRestricted(service)
+				w.requireRestricted(service)
 			}
 			w.remove(opened, born)
 		})
@@ -39,11 +39,11 @@ func TestAWSSecurityGroupRules(t *testing.T) {
 			lift := w.inject(tap.Fault{Match: tap.Op("AuthorizeSecurityGroupIngress"), Refuse: outage})
 			w.reconcile(web, withSourceRanges("198.51.0.0/16"))
 			w.awaitCondition(web, firewallSynced, "FirewallFailed")
-			w.awsRequireRestricted(web)
+			w.requireRestricted(web)
 			lift()
 			w.awaitReady(web)
 			assert.NotContains(t, slices.Concat(w.awsSettings(web).Admits, w.nodeRules()), "icmp/3-4 from "+someonesRange)
-			w.awsRequireRestricted(web)
+			w.requireRestricted(web)
 			w.remove(web)
 		})
 	}
@@ -51,20 +51,20 @@ func TestAWSSecurityGroupRules(t *testing.T) {
 	w.subtest("trouble elsewhere does not keep a load balancer open", func(_ *testing.T, w *world) {
 		web, frozen := w.serve("web"), w.serve("frozen")
 		w.reconcile(frozen, awsSet("healthcheck-interval", "soon"))
-		w.awsRequireRestricted(w.change(web, withSourceRanges(someonesRange)))
+		w.requireRestricted(w.change(web, withSourceRanges(someonesRange)))
 		w.awaitTraffic(frozen, 80, "node-1", "node-2")
 
 		w.change(web, withSourceRanges())
 		w.reconcile(web, withSourceRanges(someonesRange), awsSet("attributes", "no.such.attribute=1"))
 		w.awsAwaitFailure(web, "no.such.attribute")
 		w.awaitCondition(web, firewallSynced, "Synced")
-		w.awsRequireRestricted(web)
+		w.requireRestricted(web)
 		w.remove(web, frozen)
 	})
 
 	w.subtest("a person's open rule that defeats the ranges is named", func(_ *testing.T, w *world) {
 		web := w.serve("web", kinds["ungrouped"], withSourceRanges(someonesRange))
-		open := awsTCP(awsNodePort(web, 80), "0.0.0.0/0", "debugging")
+		open := awsTCP(nodePortOf[int32](web, 80), "0.0.0.0/0", "debugging")
 		persons = append(persons, open)
 		w.awsAllow(w.awsNodeGroup(), open)
 		w.restart()
@@ -76,12 +76,12 @@ func TestAWSSecurityGroupRules(t *testing.T) {
 	for _, rule := range persons {
 		want = append(want, rule.String())
 	}
-	assert.ElementsMatch(t, want, w.awsLeftovers(), "a person's rules stay, and nothing else")
+	assert.ElementsMatch(t, want, w.leftovers(), "a person's rules stay, and nothing else")
 }
 
 func TestAWSSecurityGroupOutageAcrossARestart(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	services := []*v1.Service{w.serve("grouped"), w.serve("ungrouped", awsSet("disable-nlb-sg", "true"))}
 	rules := w.nodeRules()
 
@@ -104,7 +104,7 @@ func TestAWSSecurityGroupOutageAcrossARestart(t *testing.T) {
 
 func TestAWSNodeSecurityGroupIsReplacedAndDeleted(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web")
 	old, replacement := w.awsNodeGroup(), w.awsAddGroup("nodes.replacement", localaws.Tags{sandbox.ClusterTagKey(w.ID): "owned"})
 	for _, reservation := range awsCall(w, w.awsEC2().DescribeInstances, ec2.DescribeInstancesInput{}).Reservations {

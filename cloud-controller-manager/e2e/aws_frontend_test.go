@@ -37,7 +37,7 @@ func TestAWSOldClusterLeavesATakenFrontendGroupAlone(t *testing.T) {
 	blue.start(quickDrift)
 	web := blue.serve("web")
 	frontend := blue.awsFrontend(web)
-	green.start(awsNoDriftChecks)
+	green.start(noDriftChecks)
 
 	// Blue's next look at the group comes after the whole take-over.
 	require.NoError(t, syscall.Kill(blue.controller.Pid(), syscall.SIGSTOP))

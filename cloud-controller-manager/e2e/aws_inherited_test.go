@@ -13,7 +13,7 @@ func TestAWSFindsAnInheritedTargetGroupAfterACrash(t *testing.T) {
 	w := awsWorld(t)
 	for _, next := range []string{"pass", "deletion"} {
 		w.subtest(next, func(t *testing.T, w *world) {
-			w.start(awsNoDriftChecks)
+			w.start(noDriftChecks)
 			first := w.serve("first", awsRetained)
 			id, inherited := w.idOf(first), w.awsTargetGroup(first, 80)
 			w.remove(first)

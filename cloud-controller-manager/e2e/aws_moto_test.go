@@ -99,7 +99,7 @@ func TestAWSLifecycleOnMoto(t *testing.T) {
 	awaitRoutes := func(port int32, targets ...ec2types.Instance) {
 		var want []string
 		for _, instance := range targets {
-			want = append(want, fmt.Sprint(port, " to ", *instance.InstanceId, ":", awsNodePort(web, port)))
+			want = append(want, fmt.Sprint(port, " to ", *instance.InstanceId, ":", nodePortOf(web, port)))
 		}
 		w.await("the routes are in place", func() error {
 			var got []string

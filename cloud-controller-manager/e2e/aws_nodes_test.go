@@ -71,7 +71,7 @@ func TestAWSTerminatedInstanceAmongTheNodes(t *testing.T) {
 	w := awsWorld(t)
 	w.addNode("terminated")
 	w.addNode("leaving")
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	// After a restart, nothing is remembered about them.
 	w.controller.Kill()
 	w.Cloud.DeleteMachine(w.machines["terminated"].ID)

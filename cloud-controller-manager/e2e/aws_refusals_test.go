@@ -14,7 +14,7 @@ import (
 
 func TestAWSRefusalHarmsNothingInService(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 
 	w.subtest("a certificate that does not exist", func(t *testing.T, w *world) {
 		const unknown = "arn:aws:acm:us-east-1:123456789012:certificate/unknown"

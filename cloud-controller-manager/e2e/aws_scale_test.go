@@ -16,7 +16,7 @@ import (
 
 func TestAWSHundredServicesFitOneSecurityGroup(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	services := append(w.serveMany("web", 90), w.serveMany("dns", 10, withPort(53, v1.ProtocolUDP), withTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal))...)
 
 	assert.Len(t, w.nodeRules(), 2, "one for TCP and one for UDP")
@@ -28,7 +28,7 @@ func TestAWSHundredServicesFitOneSecurityGroup(t *testing.T) {
 func TestAWSForeignTargetGroupsCostNoCalls(t *testing.T) {
 	w := awsWorld(t)
 	w.awsQuotas(localaws.Quotas{TargetGroups: 6000})
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web")
 	alone := w.costOfAPass(web)
 	require.NotEmpty(t, alone)
@@ -43,7 +43,7 @@ func TestAWSLifecycleOnASlowCloud(t *testing.T) {
 	w.awsAPI().Configure(func(o *localaws.Options) {
 		o.VisibilityDelay, o.ProvisionTime, o.InitialTime, o.DrainTime, o.ReleaseTime = time.Second, time.Hour, time.Second, time.Hour, time.Second
 	})
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.create("web", awsSet("name", "web", "cross-zone-load-balancing-enabled", "true", "listener-attributes.TCP-80", "tcp.idle_timeout.seconds=600"))
 	brief := w.create("brief")
 	w.await("it has a load balancer", func() error { return same(true, w.idOf(brief) != "") })
@@ -74,7 +74,7 @@ func TestAWSLifecycleOnASlowCloud(t *testing.T) {
 func TestAWSStaysWithinTheRealTokenBuckets(t *testing.T) {
 	w := awsWorld(t)
 	w.awsAPI().Configure(func(o *localaws.Options) { o.Buckets = localaws.RealBuckets() })
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	// One more than the burst of CreateLoadBalancer.
 	services := w.serveMany("web", 11)
 	w.addNode("node-3")

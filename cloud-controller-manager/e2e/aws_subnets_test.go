@@ -26,7 +26,7 @@ func TestAWSSubnets(t *testing.T) {
 	add("d", localaws.SubnetSpec{Public: true, Tags: localaws.Tags{role: "1", sandbox.ClusterTagKey("green"): "owned"}})
 	privateE := add("e", localaws.SubnetSpec{})
 	add("-bos-1a", localaws.SubnetSpec{Public: true, ZoneType: localaws.LocalZone})
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	subnetsOf := func(service *v1.Service) []string { return w.awsSettings(service).Subnets }
 
 	w.subtest("each type discovers as its controller did", func(t *testing.T, w *world) {

@@ -42,7 +42,7 @@ func (w *world) awsTagsOfParts(service *v1.Service) map[string]map[string]string
 func TestAWSRemovesOnlyTheTagsThatItApplied(t *testing.T) {
 	type parts = map[string]map[string]string
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web", awsListTags("team=shop,stage=beta,cost=1"))
 	arn := w.idOf(web)
 	byHand := func(arn string, tags localaws.Tags) {

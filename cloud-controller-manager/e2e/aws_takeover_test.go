@@ -19,7 +19,7 @@ import (
 // awsRequireQuietTakeover starts the controller, which must write nothing to AWS.
 func (w *world) awsRequireQuietTakeover(services []*v1.Service, args ...string) {
 	w.t.Helper()
-	w.start(append(args, awsNoDriftChecks)...)
+	w.start(append(args, noDriftChecks)...)
 	for _, service := range services {
 		assert.Equal(w.t, addressOf(service), addressOf(w.awaitReady(service)))
 		w.awaitTraffic(service, 80, "node-1", "node-2")
@@ -55,11 +55,11 @@ func TestAWSTakeoverFromCloudProviderAWS(t *testing.T) {
 	})
 
 	w.subtest("its rules follow later edits", func(t *testing.T, w *world) {
-		w.awsRequireRestricted(restricted)
+		w.requireRestricted(restricted)
 		for _, service := range []*v1.Service{plain, managed} {
-			w.awsRequireRestricted(w.change(service, withSourceRanges(someonesRange)))
+			w.requireRestricted(w.change(service, withSourceRanges(someonesRange)))
 		}
-		old := awsNodePort(plain, 443)
+		old := nodePortOf[int32](plain, 443)
 		w.change(plain, func(s *v1.Service) { s.Spec.Ports = s.Spec.Ports[:1] })
 		assert.NotContains(t, fmt.Sprint(w.nodeRules()), fmt.Sprint("tcp/", old))
 	})
@@ -71,11 +71,11 @@ func TestAWSTakeoverFromCloudProviderAWS(t *testing.T) {
 		w.start()
 		w.awaitGone(vanished)
 		w.remove(plain, managed, dormant)
-		w.awsRequireRestricted(restricted)
+		w.requireRestricted(restricted)
 		w.awsAwaitHealth(restricted, "healthy")
 		assert.Contains(t, w.nodeRules(), "icmp/3-4 from "+someonesRange)
 		w.remove(restricted)
-		assert.Equal(t, []string{person.String()}, w.awsLeftovers())
+		assert.Equal(t, []string{person.String()}, w.leftovers())
 	})
 }
 
@@ -97,12 +97,12 @@ func TestAWSTakeoverFromTheLoadBalancerController(t *testing.T) {
 	w.awsRequireQuietTakeover(services, "--cluster-name=prod", "--load-balancer-class="+awsLBCClass)
 
 	w.awaitWarning(classless, "AnnotationIgnored", awsKey("internal"), "previous controller ignored it")
-	w.awsRequireRestricted(classless)
+	w.requireRestricted(classless)
 	assert.Equal(t, strict, w.awsSettings(classed).Ports[80].Policy)
 	assert.Contains(t, w.get(classed).Finalizers, awsLBCFinalizer, "going back needs it")
 
 	w.subtest("later edits", func(t *testing.T, w *world) {
-		w.awsRequireRestricted(w.change(named, withSourceRanges(someonesRange)))
+		w.requireRestricted(w.change(named, withSourceRanges(someonesRange)))
 		// AWS can take a while to let go of a target group.
 		w.inject(tap.Fault{Match: tap.Op("DeleteTargetGroup"), Times: 1, Refuse: &tap.Refusal{Code: "ResourceInUse"}})
 		w.change(unshared, func(s *v1.Service) { s.Spec.Ports[0].NodePort = awsFreeNodePort() })
@@ -113,12 +113,12 @@ func TestAWSTakeoverFromTheLoadBalancerController(t *testing.T) {
 	})
 
 	w.remove(services...)
-	assert.ElementsMatch(t, []string{"security group " + backendName, sharedRule.String(), awsTCP(awsNodePort(ungrouped, 80), awsAnywhere, "").String()}, w.awsLeftovers())
+	assert.ElementsMatch(t, []string{"security group " + backendName, sharedRule.String(), awsTCP(nodePortOf[int32](ungrouped, 80), awsAnywhere, "").String()}, w.leftovers())
 }
 
 func TestAWSAdoptionLeavesWhatIsNotTheServices(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	for _, name := range []string{"grouped", "ungrouped"} {
 		w.subtest(name, func(t *testing.T, w *world) {
 			tags := localaws.Tags{"terraform": "true", sandbox.ClusterTagKey(w.ID): "shared"}
@@ -137,12 +137,12 @@ func TestAWSAdoptionLeavesWhatIsNotTheServices(t *testing.T) {
 			}
 			foreign := []string{listen(22), listen(80), *w.awsListener(arn, 22).ListenerArn}
 			foreign = append(foreign, input.SecurityGroups...)
-			before := w.awsLeftovers()
+			before := w.leftovers()
 
 			calls := w.callsDuring(func() {
 				web := w.serve(name, annotated(awsIDKey, arn), withSourceRanges(someonesRange))
 				assert.Equal(t, *lb.DNSName, addressOf(web))
-				w.awsRequireRestricted(web)
+				w.requireRestricted(web)
 				w.addNode("node-" + name)
 				w.change(web, withPort(443, v1.ProtocolTCP))
 				w.awaitTraffic(web, 443, "node-1", "node-2", "node-"+name)
@@ -158,7 +158,7 @@ func TestAWSAdoptionLeavesWhatIsNotTheServices(t *testing.T) {
 			assert.Equal(t, []int{22}, w.loadBalancer(arn).Ports)
 			assert.Equal(t, map[string]string(tags), w.awsTagsOf(arn))
 			assert.ElementsMatch(t, input.SecurityGroups, w.awsLoadBalancer(arn).SecurityGroups)
-			assert.ElementsMatch(t, before, w.awsLeftovers())
+			assert.ElementsMatch(t, before, w.leftovers())
 		})
 	}
 }

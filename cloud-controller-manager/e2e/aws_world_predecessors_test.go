@@ -95,7 +95,7 @@ type awsLBC struct {
 func (w *world) awsServeAsLBC(name string, lbc awsLBC, edits ...edit) *v1.Service {
 	w.t.Helper()
 	service := w.create(name, append(edits, awsSet("scheme", "internet-facing"), withFinalizers(awsLBCFinalizer))...)
-	uid, nodePort := string(service.UID), awsNodePort(service, 80)
+	uid, nodePort := string(service.UID), nodePortOf[int32](service, 80)
 	tags := func(resource string) localaws.Tags {
 		return localaws.Tags{"elbv2.k8s.aws/cluster": lbc.clusterName, "service.k8s.aws/stack": "default/" + name, "service.k8s.aws/resource": resource}
 	}

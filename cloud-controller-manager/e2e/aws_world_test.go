@@ -21,10 +21,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 )
 
-const (
-	awsIDKey         = "fairlead.dev/load-balancer-id"
-	awsNoDriftChecks = noDriftChecks
-)
+const awsIDKey = "fairlead.dev/load-balancer-id"
 
 var (
 	awsRetained  = annotated("fairlead.dev/deletion-policy", "Retain")
@@ -76,10 +73,6 @@ func awsUnset(names ...string) edit {
 
 // awsFreeNodePort is in the part of the range that is allocated last.
 func awsFreeNodePort() int32 { return 30000 + awsNodePorts.Add(1)%80 }
-
-func awsNodePort(service *v1.Service, port int32) int32 {
-	return service.Spec.Ports[slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return p.Port == port })].NodePort
-}
 
 func (w *world) awsQuotas(quotas localaws.Quotas) {
 	w.awsAPI().Configure(func(o *localaws.Options) { o.Quotas = quotas })
@@ -237,21 +230,6 @@ func (w *world) awsListen(listener elb.CreateListenerInput, group elb.CreateTarg
 	listener.DefaultActions = []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: arn}}
 	awsCall(w, w.awsELB().CreateListener, listener)
 	return *arn
-}
-
-func (w *world) awsLeftovers() []string {
-	w.t.Helper()
-	left, err := w.Cloud.Leftovers(w.ctx)
-	require.NoError(w.t, err)
-	return left
-}
-
-// awsRequireRestricted shows that port 80 admits someone, and no stranger.
-func (w *world) awsRequireRestricted(service *v1.Service) {
-	w.t.Helper()
-	w.awaitTraffic(service, 80, "node-1", "node-2")
-	_, err := w.fetch(w.get(service), stranger, 80)
-	require.Error(w.t, err, "%s is open", service.Name)
 }
 
 // awsAwaitFailure waits for any condition to be false over the text.

@@ -23,7 +23,7 @@ func TestBindingLifecycle(t *testing.T) {
 	// A controller ends with the case that started it, and most cases restart theirs.
 	run := func(name string, test func(*testing.T, *world)) {
 		w.subtest(name, func(t *testing.T, w *world) {
-			w.start(awsNoDriftChecks)
+			w.start(noDriftChecks)
 			test(t, w)
 		})
 	}
@@ -111,7 +111,7 @@ func TestBindingLifecycle(t *testing.T) {
 	run("two clusters remove only their own", func(t *testing.T, w *world) {
 		other := w.neighbour()
 		other.installResources()
-		other.start(awsNoDriftChecks)
+		other.start(noDriftChecks)
 		blue, green, arn := w.podApp(nil), other.podApp(nil), w.tgbGroup("ip")
 		green.addresses = blue.addresses
 		blue.service()
@@ -165,7 +165,7 @@ func TestForegroundAndNamespaceDeletionOfBindings(t *testing.T) {
 	w := tgbWorld(t)
 	require.NoError(t, w.Plane.StartGarbageCollector())
 	kube := w.tapKubernetes()
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	app := w.podApp(nil)
 	app.service()
 

@@ -55,14 +55,14 @@ var tgbTrusted = map[string]string{"adopt": "yes"}
 
 func TestBindingSpec(t *testing.T) {
 	w := tgbWorld(t)
-	w.start(awsNoDriftChecks, "--adoption-namespace-selector=adopt=yes")
+	w.start(noDriftChecks, "--adoption-namespace-selector=adopt=yes")
 	nodes := w.awsNodeGroup()
 
 	w.subtest("a manifest of the AWS Load Balancer Controller", func(t *testing.T, w *world) {
 		app, arn, frontend := w.podApp(tgbTrusted), w.tgbGroup("instance"), w.awsAddGroup("frontend", nil)
 		w.awsAllow(frontend, awsTCP(80, someonesRange, ""))
 		address := w.tgbListen(arn, w.awsCloud().PublicSubnets, func(lb *elb.CreateLoadBalancerInput) { lb.SecurityGroups = []string{frontend} })
-		port := awsNodePort(app.service(), 80)
+		port := nodePortOf[int32](app.service(), 80)
 		atEdge := func(n *v1.Node) { metav1.SetMetaDataLabel(&n.ObjectMeta, "edge", "") }
 		w.editNode("node-1", atEdge)
 
@@ -227,13 +227,13 @@ func TestBindingSpec(t *testing.T) {
 func TestSecurityGroupsNeverBlockABinding(t *testing.T) {
 	const missing = "sg-0123456789abcdef0"
 	w := tgbWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	nodes := w.awsNodeGroup()
 
 	for _, kind := range []elbtypes.TargetTypeEnum{"instance", "ip"} {
 		w.subtest(string(kind), func(t *testing.T, w *world) {
 			app := w.podApp(nil)
-			port, extra := awsNodePort(app.service(), 80), "extra-"+string(kind)
+			port, extra := nodePortOf[int32](app.service(), 80), "extra-"+string(kind)
 			app.run("a", podSpec{})
 			usual, added := []string{"a:8080"}, "b:8080"
 			if kind == "instance" {

@@ -40,7 +40,7 @@ var doBehaviours = map[string]func(*testing.T, *world){
 		web := w.create("node-port", ofType(v1.ServiceTypeNodePort))
 		await := func(open bool) {
 			w.await("the node port follows the annotation", func() error {
-				return same(open, w.doAdmits(doNodePort(web, 80), stranger))
+				return same(open, w.doAdmits(nodePortOf(web, 80), stranger))
 			})
 		}
 		await(true)
@@ -74,7 +74,7 @@ func TestDigitalOceanAnnotations(t *testing.T) {
 		assert.True(t, covered || doBehaviours[key] != nil, "%s has no case", key)
 	}
 
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	services := make([]*v1.Service, len(cases))
 	for i, c := range cases {
 		services[i] = w.submit(c.service())
@@ -126,7 +126,7 @@ func TestDigitalOceanAnnotations(t *testing.T) {
 
 func TestDigitalOceanUntidyManifests(t *testing.T) {
 	w := doWorld(t)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 
 	w.subtest("values as typed create the same", func(t *testing.T, w *world) {
 		web := w.serve("typed", onPorts(80, 8080), doValues{
@@ -187,7 +187,7 @@ func TestDigitalOceanRejectedRanges(t *testing.T) {
 	const rejected = "192.0.2.128/25"
 	w := doWorld(t)
 	w.doAPI().RejectRange(rejected)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	requireShutOut := func(w *world, service *v1.Service) {
 		w.awaitWarning(service, "InvalidConfiguration", "rejects source cidr:"+rejected)
 		_, err := w.fetch(w.get(service), stranger, 80)

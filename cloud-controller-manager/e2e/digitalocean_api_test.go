@@ -23,7 +23,7 @@ func TestDigitalOceanAmongAThousandLoadBalancers(t *testing.T) {
 			onPageThree = lb.ID
 		}
 	}
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 
 	web := w.serve("web", doSet("name", "foreign-450"))
 	assert.Equal(t, onPageThree, w.idOf(web))
@@ -94,7 +94,7 @@ func TestDigitalOceanLoadBalancerStates(t *testing.T) {
 func TestDigitalOceanUndocumentedAnswers(t *testing.T) {
 	w := doWorld(t)
 	w.doAPI().Configure(func(o *localdo.Options) { o.DropNetworkOptions, o.UniqueNames, o.FilterLists = true, true, true })
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 
 	w.subtest("a setting that is dropped in silence is not sent again", func(_ *testing.T, w *world) {
 		web := w.change(w.serve("dropped", doSet("name", "unique"), doSet("enable-proxy-protocol", "true")))
@@ -144,7 +144,7 @@ func TestDigitalOceanChecksForDriftUnderTheRealRateLimits(t *testing.T) {
 
 func TestDigitalOceanHonoursRetryAfter(t *testing.T) {
 	w := doWorld(t)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web")
 	w.doAPI().Configure(func(o *localdo.Options) {
 		o.RateLimits = []localdo.RateLimit{{Requests: 10, Window: 5 * time.Second}, localdo.RealRateLimits[1]}

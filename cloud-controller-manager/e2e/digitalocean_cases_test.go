@@ -51,7 +51,7 @@ func (w *world) doCases() []doCase {
 	check := func(protocol string, port int, path string) func(*lb, *v1.Service) {
 		return func(r *lb, s *v1.Service) {
 			c := r.HealthCheck
-			c.Protocol, c.Port, c.Path, c.ProxyProtocol = protocol, doNodePort(s, port), path, nil
+			c.Protocol, c.Port, c.Path, c.ProxyProtocol = protocol, nodePortOf(s, port), path, nil
 		}
 	}
 

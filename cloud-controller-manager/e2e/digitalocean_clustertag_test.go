@@ -13,11 +13,11 @@ func TestDigitalOceanClusterTagOutlastsAFailureOrACrash(t *testing.T) {
 	blue := doWorld(t)
 	green := blue.neighbour()
 	tagging, untagging := tap.Op("POST /v2/tags/{name}/resources"), tap.Op("DELETE /v2/tags/{name}/resources")
-	blue.start(doNoDriftChecks)
+	blue.start(noDriftChecks)
 	old := blue.serve("web", doRegional)
 	blue.controller.Kill()
 	kube := green.tapKubernetes()
-	green.start(doNoDriftChecks)
+	green.start(noDriftChecks)
 
 	green.subtest("both calls of a move fail once", func(t *testing.T, w *world) {
 		w.inject(tap.Fault{Match: tagging, Times: 1, Refuse: outage})

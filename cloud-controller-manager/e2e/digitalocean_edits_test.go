@@ -12,7 +12,7 @@ import (
 func TestDigitalOceanEdits(t *testing.T) {
 	w := doWorld(t)
 	w.doAPI().AddBYOIP("127.30.0.8")
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web", doRegional)
 	plain := w.doPlainSettings(web)
 
@@ -36,7 +36,7 @@ func TestDigitalOceanEdits(t *testing.T) {
 	w.subtest("a node port changes, and the other port never notices", func(t *testing.T, w *world) {
 		moved := w.serve("moved", doRegional, onPorts(80, 443))
 		w.awaitTraffic(moved, 443, "node-1", "node-2")
-		old := fmt.Sprint("tcp/", doNodePort(moved, 80), " from ", w.idOf(moved))
+		old := fmt.Sprint("tcp/", nodePortOf(moved, 80), " from ", w.idOf(moved))
 		require.Contains(t, w.nodeRules(), old)
 
 		requireUnbroken := w.probeAfterEachWrite(moved, 443)
@@ -76,7 +76,7 @@ func TestDigitalOceanEdits(t *testing.T) {
 
 func TestDigitalOceanCertificates(t *testing.T) {
 	w := doWorld(t)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	inUse := func(w *world, service *v1.Service) string { return w.doState(service).ForwardingRules[0].CertificateID }
 	bought := w.doAPI().AddCertificate("bought", "custom")
 

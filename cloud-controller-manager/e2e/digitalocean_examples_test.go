@@ -27,7 +27,7 @@ func TestDigitalOceanExamples(t *testing.T) {
 			assert.Equal(t, int(s.Spec.HealthCheckNodePort), state.HealthCheck.Port)
 		},
 		"health-check.yaml": func(t *testing.T, s *v1.Service, state lb) {
-			assert.Equal(t, doNodePort(s, 80), state.HealthCheck.Port)
+			assert.Equal(t, nodePortOf(s, 80), state.HealthCheck.Port)
 			assert.Equal(t, "/ready", state.HealthCheck.Path)
 			assert.Equal(t, 10, state.HealthCheck.CheckIntervalSeconds)
 		},
@@ -43,7 +43,7 @@ func TestDigitalOceanExamples(t *testing.T) {
 			assert.Equal(t, uint32(3), state.SizeUnit)
 		},
 		"node-port.yaml": func(t *testing.T, s *v1.Service, _ lb) {
-			assert.Eventually(t, func() bool { return w.doAdmits(doNodePort(s, 80), stranger) }, patience, pollInterval)
+			assert.Eventually(t, func() bool { return w.doAdmits(nodePortOf(s, 80), stranger) }, patience, pollInterval)
 		},
 		"proxy-protocol.yaml": func(t *testing.T, s *v1.Service, state lb) {
 			assert.True(t, state.EnableProxyProtocol)

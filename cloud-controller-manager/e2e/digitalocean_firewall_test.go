@@ -104,7 +104,7 @@ func TestDigitalOceanFirewallOpensWhatEachKindNeeds(t *testing.T) {
 
 	w.subtest("REGIONAL opens its node ports to itself alone", func(t *testing.T, w *world) {
 		web := w.serve("regional", doRegional, dns, withSourceRanges(someonesRange))
-		w.doAwaitRules(w.doFromItsLoadBalancer(web, "tcp", doNodePort(web, 80), 10256), w.doFromItsLoadBalancer(web, "udp", doNodePort(web, 53)))
+		w.doAwaitRules(w.doFromItsLoadBalancer(web, "tcp", nodePortOf(web, 80), 10256), w.doFromItsLoadBalancer(web, "udp", nodePortOf(web, 53)))
 		state, proxy := w.doState(web), new(v1.LoadBalancerIPModeProxy)
 		assert.Equal(t, []v1.LoadBalancerIngress{{IP: state.IP, IPMode: proxy}, {IP: state.IPv6, IPMode: proxy}}, web.Status.LoadBalancer.Ingress)
 		w.awaitTraffic(web, 80, "node-1", "node-2")
@@ -114,13 +114,13 @@ func TestDigitalOceanFirewallOpensWhatEachKindNeeds(t *testing.T) {
 		w.Proxy.SetLocalEndpoints(web.Namespace, web.Name, "node-2")
 		w.awaitTraffic(w.change(web, withTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal)), 80, "node-2")
 		w.awaitTraffic(w.change(web, withTrafficPolicy(v1.ServiceExternalTrafficPolicyCluster), doSet("override-health-check", "")), 80, "node-1", "node-2")
-		w.doAwaitRules(w.doFromItsLoadBalancer(web, "tcp", doNodePort(web, 80)), w.doFromItsLoadBalancer(web, "udp", doNodePort(web, 53)))
+		w.doAwaitRules(w.doFromItsLoadBalancer(web, "tcp", nodePortOf(web, 80)), w.doFromItsLoadBalancer(web, "udp", nodePortOf(web, 53)))
 		w.remove(web)
 	})
 
 	w.subtest("internal ones open nothing to the public", func(t *testing.T, w *world) {
 		proxied, passed := w.serve("proxied", doRegional, doSet("network", "INTERNAL")), w.serve("passed", doSet("network", "INTERNAL"))
-		w.doAwaitRules(w.doFromItsLoadBalancer(proxied, "tcp", doNodePort(proxied, 80), 10256), w.doFromItsLoadBalancer(passed, "tcp", 80, 10256))
+		w.doAwaitRules(w.doFromItsLoadBalancer(proxied, "tcp", nodePortOf(proxied, 80), 10256), w.doFromItsLoadBalancer(passed, "tcp", 80, 10256))
 		insider := netip.MustParseAddr("127.10.200.1")
 		_, err := w.fetch(proxied, insider, 80)
 		require.NoError(t, err)
@@ -152,12 +152,12 @@ func TestDigitalOceanFirewallOpensWhatEachKindNeeds(t *testing.T) {
 
 	w.subtest("a NodePort Service is open until it is something else", func(_ *testing.T, w *world) {
 		web := w.create("node-port", ofType(v1.ServiceTypeNodePort), dns, withPort(9, v1.ProtocolSCTP))
-		w.doAwaitRules(doPublic(fmt.Sprint("tcp/", doNodePort(web, 80)), fmt.Sprint("udp/", doNodePort(web, 53))))
+		w.doAwaitRules(doPublic(fmt.Sprint("tcp/", nodePortOf(web, 80)), fmt.Sprint("udp/", nodePortOf(web, 53))))
 
 		web = w.awaitReady(w.update(web, ofType(v1.ServiceTypeLoadBalancer), onPorts(80)))
 		w.doAwaitRules(doPublic("tcp/80"), health(web))
 		web = w.update(web, ofType(v1.ServiceTypeNodePort))
-		w.doAwaitRules(doPublic(fmt.Sprint("tcp/", doNodePort(web, 80))))
+		w.doAwaitRules(doPublic(fmt.Sprint("tcp/", nodePortOf(web, 80))))
 		w.remove(web)
 		w.doAwaitRules()
 	})
@@ -172,7 +172,7 @@ func TestDigitalOceanFirewallTakeover(t *testing.T) {
 		w.create("restricted", onPorts(8443), withSourceRanges(someonesRange)), doLegacy{})
 	nodePort := w.create("node-port", ofType(v1.ServiceTypeNodePort))
 	w.create("unmanaged", ofType(v1.ServiceTypeNodePort), annotated(doFirewallKey, "false"))
-	exposed := fmt.Sprint(doNodePort(nodePort, 80))
+	exposed := fmt.Sprint(nodePortOf(nodePort, 80))
 
 	public, everywhere := godo.Sources{Addresses: doAnywhere}, &godo.Destinations{Addresses: doAnywhere}
 	denial := doInbound("25", public)
@@ -279,7 +279,7 @@ func TestDigitalOceanFirewallIsRebuiltWithoutCuttingNodesOff(t *testing.T) {
 
 func TestDigitalOceanFirewallSurvivesAVanishedLoadBalancer(t *testing.T) {
 	w := doWorld(t)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	lost := w.idOf(w.serve("lost"))
 	require.NoError(t, w.Cloud.DeleteLoadBalancer(w.ctx, lost))
 

@@ -10,7 +10,7 @@ import (
 
 func TestDigitalOceanTagFollowsTheNodesAndSwitchingNeverEmpties(t *testing.T) {
 	w := doWorld(t)
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	first, second := w.serve("first"), w.serve("second", onPorts(81), annotated(targetByKey, "tag"))
 	w.Cloud.Tap().Observe(func(call tap.Call) {
 		for _, lb := range w.doAPI().LoadBalancers() {

@@ -20,8 +20,8 @@ func (w *world) doRestartWithoutNodes() {
 func TestDigitalOceanClusterWithoutNodesSparesWhatWasTakenFromIt(t *testing.T) {
 	blue := doWorld(t)
 	green := blue.neighbour()
-	blue.start(doNoDriftChecks)
-	green.start(doNoDriftChecks)
+	blue.start(noDriftChecks)
+	green.start(noDriftChecks)
 	old, own := blue.serve("web", doRegional), blue.serve("own")
 	id := blue.idOf(old)
 	moved := green.serve("web", doRegional, annotated(doIDKey, id), annotated(takeOverKey, "blue"))
@@ -39,7 +39,7 @@ func TestDigitalOceanClusterWithoutNodesSparesWhatWasTakenFromIt(t *testing.T) {
 func TestDigitalOceanTeardownWhenDropletsCarryAnIDThatWasNotGiven(t *testing.T) {
 	w := doWorld(t)
 	w.setenv("DO_CLUSTER_ID=")
-	w.start(doNoDriftChecks)
+	w.start(noDriftChecks)
 	vouched, unsure, emptied := w.serve("vouched"), w.serve("unsure", onPorts(81)), w.serve("emptied", onPorts(82))
 	kept := w.idOf(unsure)
 

@@ -20,8 +20,6 @@ const (
 	targetByKey   = "fairlead.dev/target-by"
 	doDisownKey   = "service.kubernetes.io/do-loadbalancer-disown"
 	doFirewallKey = "kubernetes.digitalocean.com/firewall-managed"
-
-	doNoDriftChecks = noDriftChecks
 )
 
 var doRegional = doSet("type", "REGIONAL")
@@ -77,15 +75,10 @@ func doLoadBalancerWrites(calls tap.Calls) tap.Calls {
 	})
 }
 
-func doNodePort(service *v1.Service, port int) int {
-	i := slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return int(p.Port) == port })
-	return int(service.Spec.Ports[i].NodePort)
-}
-
 // doRule forwards a Service port to its node port.
 func doRule(service *v1.Service, entry string, port int, target, certificateID string) godo.ForwardingRule {
 	return godo.ForwardingRule{
-		EntryProtocol: entry, EntryPort: port, TargetProtocol: target, TargetPort: doNodePort(service, port), CertificateID: certificateID,
+		EntryProtocol: entry, EntryPort: port, TargetProtocol: target, TargetPort: nodePortOf(service, port), CertificateID: certificateID,
 	}
 }
 

@@ -163,14 +163,14 @@ func TestOrphansSpareAnotherClustersLoadBalancers(t *testing.T) {
 
 func TestAWSOrphansSpareWhatTheirNameOrRecordMerelySuggests(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	web := w.serve("web")
 	w.awsAwaitHealth(web, "healthy")
 	group := w.awsTargetGroup(web, 80)
 	w.abandon(web)
 
 	// As when the Leases were restored into a standby: the targets that answer are not its nodes.
-	w.create("standing-in", ofType(v1.ServiceTypeNodePort), func(s *v1.Service) { s.Spec.Ports[0].NodePort = awsNodePort(web, 80) })
+	w.create("standing-in", ofType(v1.ServiceTypeNodePort), func(s *v1.Service) { s.Spec.Ports[0].NodePort = nodePortOf[int32](web, 80) })
 	w.await("the targets are healthy", func() error { return same("healthy", w.awsHealth(group)["node-2"]) })
 	w.deleteNode("node-2")
 	assert.Equal(t, []string{"web ServesOthers"}, w.orphans(0, anyAge, "--delete", "--yes").states())
@@ -189,7 +189,7 @@ func TestAWSOrphansSpareWhatTheirNameOrRecordMerelySuggests(t *testing.T) {
 
 func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	services := w.serveMany("web", 3)
 	guarded, halfGone := w.idOf(services[0]), w.idOf(services[1])
 	protect := func(on string) {
@@ -233,7 +233,7 @@ func TestAWSOrphansGoInOrderAndLeaveNothing(t *testing.T) {
 	assert.Equal(t, []string{foreignLB}, w.loadBalancerIDs())
 	require.NoError(t, w.Cloud.DeleteLoadBalancer(w.ctx, foreignLB))
 	awsCall(w, w.awsEC2().DeleteSecurityGroup, ec2.DeleteSecurityGroupInput{GroupId: &foreignGroup})
-	left := w.awsLeftovers()
+	left := w.leftovers()
 	assert.Len(t, left, 500)
 	assert.Empty(t, slices.DeleteFunc(left, func(name string) bool { return strings.HasPrefix(name, "target group foreign-") }))
 	assert.Empty(t, w.claimHolders())

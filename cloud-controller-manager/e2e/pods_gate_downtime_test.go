@@ -10,7 +10,7 @@ import (
 
 func TestGatesOpenForWhatWentWhileTheControllerWasDown(t *testing.T) {
 	w := tgbWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	w.podHoldHealth()
 	bound, deleted, retained, toNodes, shared := w.podApp(nil), w.podApp(nil), w.podApp(nil), w.podApp(nil), w.podApp(nil)
 	bound.service()

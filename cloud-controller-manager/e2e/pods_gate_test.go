@@ -77,7 +77,7 @@ func (w *world) podRollOut(gated bool) (outages int32) {
 
 func TestReadinessGate(t *testing.T) {
 	w := tgbWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 
 	w.subtest("a rolling update always has a healthy target", func(t *testing.T, w *world) { assert.Zero(t, w.podRollOut(true)) })
 	w.subtest("without the gate it does not", func(t *testing.T, w *world) { assert.NotZero(t, w.podRollOut(false)) })

@@ -9,7 +9,7 @@ import (
 
 func TestPodTargetsOverIPv6(t *testing.T) {
 	w := awsWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	app := w.podApp(nil)
 	web := w.serve("web", app.behind, podTargets, awsSet("ip-address-type", "dualstack"), func(s *v1.Service) {
 		s.Spec.IPFamilies = []v1.IPFamily{v1.IPv6Protocol}

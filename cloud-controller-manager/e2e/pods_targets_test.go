@@ -23,7 +23,7 @@ func TestPodTargets(t *testing.T) {
 	lists := func(resource string) tap.Calls {
 		return kube.Calls().Where(func(call tap.Call) bool { return call.Op == "GET "+resource && call.Resource == "" })
 	}
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 
 	w.subtest("from instances to pods in place, watching only what is needed", func(t *testing.T, w *world) {
 		app := w.podApp(nil)
@@ -115,7 +115,7 @@ func TestPodTargets(t *testing.T) {
 
 func TestPodRulesOutlastARestart(t *testing.T) {
 	w := tgbWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	app := w.podApp(nil)
 	withGroups := w.serve("with-groups", app.behind, podTargets)
 	without := w.serve("without", app.behind, podTargets, awsSet(awsIDKey, w.foreignLoadBalancer("terraform").ID))
@@ -139,7 +139,7 @@ func TestPodRulesOutlastARestart(t *testing.T) {
 
 func TestRestrictedAndOpenServicesShareAPodPort(t *testing.T) {
 	w := tgbWorld(t)
-	w.start(awsNoDriftChecks)
+	w.start(noDriftChecks)
 	app := w.podApp(nil)
 	restricted := withSourceRanges(someonesRange)
 	ungrouped := awsSet("disable-nlb-sg", "true", "target-group-attributes", "preserve_client_ip.enabled=true")

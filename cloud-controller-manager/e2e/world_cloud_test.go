@@ -128,11 +128,24 @@ func (w *world) nodeRules() []string {
 	return rules
 }
 
-func (w *world) requireNothingLeft() {
+func (w *world) leftovers() []string {
 	w.t.Helper()
 	left, err := w.Cloud.Leftovers(w.ctx)
 	require.NoError(w.t, err)
-	require.Empty(w.t, left)
+	return left
+}
+
+// requireRestricted shows that port 80 admits someone, and no stranger.
+func (w *world) requireRestricted(service *v1.Service) {
+	w.t.Helper()
+	w.awaitTraffic(service, 80, "node-1", "node-2")
+	_, err := w.fetch(w.get(service), stranger, 80)
+	require.Error(w.t, err, "%s is open", service.Name)
+}
+
+func (w *world) requireNothingLeft() {
+	w.t.Helper()
+	require.Empty(w.t, w.leftovers())
 }
 
 // callsDuring returns the cloud calls made while do runs.

@@ -229,6 +229,12 @@ func (w *world) idOf(service *v1.Service) string {
 	return w.get(service).Annotations[w.words.IDAnnotation]
 }
 
+// nodePortOf takes either type of number, since the clouds' SDKs differ.
+func nodePortOf[N int | int32](service *v1.Service, port N) N {
+	i := slices.IndexFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return N(p.Port) == port })
+	return N(service.Spec.Ports[i].NodePort)
+}
+
 func addressOf(service *v1.Service) string {
 	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
 		return ingress[0].IP + ingress[0].Hostname
