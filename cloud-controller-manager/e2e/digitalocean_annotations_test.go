@@ -128,6 +128,20 @@ func TestDigitalOceanUntidyManifests(t *testing.T) {
 	w := doWorld(t)
 	w.start(noDriftChecks)
 
+	// This comes first: any other Service could be polling its load balancer.
+	w.subtest("bad values come together and cost no call", func(t *testing.T, w *world) {
+		var web *v1.Service
+		calls := w.callsDuring(func() {
+			web = w.create("bad", doRegional, onPorts(80, 50054), doValues{
+				"network": "private", "http-idle-timeout-seconds": "5", "allow-rules": "cidr:10.0.0.0/33", "http-ports": "80;81",
+			}.edit)
+			w.awaitWarning(web, "InvalidConfiguration",
+				doKey("network"), `"private"`, "EXTERNAL or INTERNAL", "from 30 to 600", `"cidr:10.0.0.0/33"`, `"80;81"`, "reserves ports")
+		})
+		assert.Empty(t, calls.Where(tap.OpContains("/v2/load_balancers")))
+		w.remove(web)
+	})
+
 	w.subtest("values as typed create the same", func(t *testing.T, w *world) {
 		web := w.serve("typed", onPorts(80, 8080), doValues{
 			"type": "regional\n", "network": " Internal", "http-ports": "80, 8080,", "enable-backend-keepalive": " True ",
@@ -144,19 +158,6 @@ func TestDigitalOceanUntidyManifests(t *testing.T) {
 		web := w.serve("misspelt", doSet("size-units", "2"), annotated("service.beta.kubernetes.io/do-loadbalancer-disown", "true"))
 		w.awaitWarning(web, "UnknownAnnotation", doKey("size-units"), "nearest is "+doKey("size-unit"))
 		w.awaitWarning(web, "UnknownAnnotation", "nearest is "+doDisownKey)
-	})
-
-	w.subtest("bad values come together and cost no call", func(t *testing.T, w *world) {
-		var web *v1.Service
-		calls := w.callsDuring(func() {
-			web = w.create("bad", doRegional, onPorts(80, 50054), doValues{
-				"network": "private", "http-idle-timeout-seconds": "5", "allow-rules": "cidr:10.0.0.0/33", "http-ports": "80;81",
-			}.edit)
-			w.awaitWarning(web, "InvalidConfiguration",
-				doKey("network"), `"private"`, "EXTERNAL or INTERNAL", "from 30 to 600", `"cidr:10.0.0.0/33"`, `"80;81"`, "reserves ports")
-		})
-		assert.Empty(t, calls.Where(tap.OpContains("/v2/load_balancers")))
-		w.remove(web)
 	})
 
 	w.subtest("a bad value leaves a live load balancer as it is", func(t *testing.T, w *world) {
