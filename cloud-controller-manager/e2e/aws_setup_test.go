@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -21,6 +22,28 @@ func TestAWSProfileAssumesItsRoleAtTheConfiguredEndpoint(t *testing.T) {
 	w.setenv(append([]string{"AWS_CONFIG_FILE=" + profiles}, awsNoKeys...)...)
 	w.start()
 	assert.Len(t, w.awsAPI().RoleSessions(), 1)
+}
+
+func TestAWSCredentialProcessKeepsItsSecrets(t *testing.T) {
+	const secret = "the-secret-key"
+	credentials := `echo '{"Version": 1, "AccessKeyId": "sandbox", "SecretAccessKey": "` + secret + `", "Expiration": "2001-01-01T00:00:00Z"}'`
+	w := awsWorld(t)
+	w.create("web")
+	// The credentials are born expired, so each call asks for them again.
+	for goodRuns := range 2 {
+		dir := t.TempDir()
+		script := fmt.Sprintf("cd %s; echo >>runs; [ $(wc -l <runs) -gt %d ] && echo Logging in; %s", dir, goodRuns, credentials)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "login"), []byte(script), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "config"), []byte("[default]\ncredential_process = sh "+dir+"/login\n"), 0o600))
+		w.setenv(append([]string{"AWS_CONFIG_FILE=" + dir + "/config", "PATH=" + os.Getenv("PATH")}, awsNoKeys...)...)
+
+		for _, command := range []string{"plan", "doctor"} {
+			run := w.fairlead(command)
+			assert.NotZero(t, run.code)
+			assert.Contains(t, run.stdout+run.stderr, "credential_process", "%s after %d", command, goodRuns)
+			assert.NotContains(t, run.stdout+run.stderr, secret, "%s after %d", command, goodRuns)
+		}
+	}
 }
 
 func TestAWSCloudConfig(t *testing.T) {

@@ -49,12 +49,14 @@ func Connect(ctx context.Context, configPath, clusterName string, access calls.A
 	}
 
 	if _, err := base.Credentials.Retrieve(ctx); err != nil {
-		return nil, fmt.Errorf("no AWS credentials: %w", err)
+		return nil, fmt.Errorf("no AWS credentials: %w", withoutSecrets(err))
 	}
 	a := newAccount(cfg, base)
 	calls.ExportHeadroom(a.headroom)
-	if _, err := a.credentials.Credentials.Retrieve(ctx); err != nil {
-		return nil, fmt.Errorf("cannot assume RoleARN %s: %w", cfg.roleARN, classify("AssumeRole", err))
+	if cfg.roleARN != "" {
+		if _, err := a.credentials.Credentials.Retrieve(ctx); err != nil {
+			return nil, fmt.Errorf("cannot assume RoleARN %s: %w", cfg.roleARN, classify("AssumeRole", err))
+		}
 	}
 	hostInstance := func() (ec2types.Instance, error) {
 		identity, err := host()

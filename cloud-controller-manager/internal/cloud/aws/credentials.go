@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
@@ -73,4 +75,13 @@ func (c *config) credentialEndpoints(base sdk.Config) []func(*sdkconfig.LoadOpti
 			}
 		}),
 	}
+}
+
+// withoutSecrets replaces the SDK's complaint about a credential_process, which
+// quotes all that the process printed.
+func withoutSecrets(err error) error {
+	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
+		return errors.New("the profile's credential_process failed, or printed more or less than valid credentials: run it by hand to see why")
+	}
+	return err
 }

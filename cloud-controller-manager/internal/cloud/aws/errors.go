@@ -24,7 +24,7 @@ func classify(action string, err error) error {
 		if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 			err = response.Err
 		}
-		return calls.NoReply(action, err)
+		return calls.NoReply(action, withoutSecrets(err))
 	}
 	code := refusal.ErrorCode()
 	failure := &calls.Error{Op: action, Kind: kindOf(code), Code: code, Message: code + ": " + encodedDetail.ReplaceAllString(refusal.ErrorMessage(), "")}
