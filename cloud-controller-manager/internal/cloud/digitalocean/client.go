@@ -24,6 +24,8 @@ const (
 	reservedCalls = 50
 	// longestPause bounds the trust in a header, and in the clocks behind it.
 	longestPause = time.Minute
+	// headroomLasts keeps a standby, which makes no calls, from reporting its start for ever.
+	headroomLasts = 5 * time.Minute
 	// idleConnections covers a burst of passes.
 	idleConnections = 64
 	// longestMessage cuts short a proxy's error page.
@@ -33,12 +35,17 @@ const (
 // client is godo with pacing and classified errors. godo's own retries stay off:
 // they would repeat a create whose reply was lost.
 type client struct {
-	api    *godo.Client
-	token  *token
-	pacer  *calls.Pacer
-	minute *calls.Window
-	// lastRate is what the last reply said of the rate limit.
-	lastRate atomic.Pointer[godo.Rate]
+	api      *godo.Client
+	token    *token
+	pacer    *calls.Pacer
+	minute   *calls.Window
+	lastRate atomic.Pointer[rateReading]
+}
+
+// rateReading is what a reply said of the rate limit.
+type rateReading struct {
+	godo.Rate
+	at time.Time
 }
 
 func newClient(cfg config) *client {
@@ -120,11 +127,11 @@ func (c *client) do(ctx context.Context, op string, send func(context.Context) (
 }
 
 func (c *client) followLimits(response *godo.Response) {
+	now := time.Now()
 	if limit := response.Limit; limit > 0 {
-		c.lastRate.Store(new(response.Rate))
+		c.lastRate.Store(&rateReading{response.Rate, now})
 		c.minute.Allow(max(callsPerMinute, limit/minutesPerHour))
 	}
-	now := time.Now()
 	if from, pause := pauseAfter(response, now); pause > 0 {
 		c.pacer.Hold(from, now.Add(min(pause, longestPause)))
 	}
@@ -132,7 +139,7 @@ func (c *client) followLimits(response *godo.Response) {
 
 // headroom is DigitalOcean's own count, which includes other users of the token.
 func (c *client) headroom() map[string]int {
-	if rate := c.lastRate.Load(); rate != nil {
+	if rate := c.lastRate.Load(); rate != nil && time.Since(rate.at) < headroomLasts {
 		return map[string]int{"token": rate.Remaining}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/digitalocean/godo"
@@ -66,4 +67,15 @@ func TestPauseAfter(t *testing.T) {
 		assert.Equal(t, c.from, from, name)
 		assert.Equal(t, c.pause, pause, name)
 	}
+}
+
+func TestHeadroomLapsesWithoutCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newClient(config{})
+		c.followLimits(&godo.Response{Response: &http.Response{}, Rate: godo.Rate{Limit: 5000, Remaining: 55}})
+		time.Sleep(2 * driftInterval)
+		assert.Equal(t, map[string]int{"token": 55}, c.headroom())
+		time.Sleep(10 * time.Minute)
+		assert.Empty(t, c.headroom())
+	})
 }
