@@ -233,7 +233,13 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 		unread := w.plan(2, "web").of("web")
 		assert.Contains(t, unread.String(), denial.Message)
 		assert.Empty(t, unread.Changes)
+		assert.Equal(t, "unknown", statusOf(2, "web").State)
 		lift()
+
+		w.create("other", ofClass("example.com/other"))
+		mixed := w.readOnlyCommand("status", "web", "other")
+		assert.Equal(t, 2, mixed.code)
+		assert.Contains(t, mixed.stderr, "default/other is not Fairlead's")
 
 		w.inject(tap.Fault{Refuse: outage})
 		blind := w.readOnlyCommand("status")

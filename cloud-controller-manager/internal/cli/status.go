@@ -69,6 +69,9 @@ func (c *statusCommand) run(command *cobra.Command, names []string) error {
 	if err == nil {
 		err = printResult(command, c.output, result, printStatus)
 	}
+	if cloudErr == nil && slices.ContainsFunc(result.Services, func(s serviceStatus) bool { return s.State == stateUnknown }) {
+		cloudErr = errors.New("some load balancers could not be read")
+	}
 	if err = errors.Join(cloudErr, err); err == nil && slices.ContainsFunc(result.Services, func(s serviceStatus) bool { return !s.OK }) {
 		return exitFindings
 	}
@@ -80,8 +83,11 @@ func (c *statusCommand) served(lister corelisters.ServiceLister, scope converge.
 	selected, err := c.selection.among(allIn(lister))
 	foreign := func(service *v1.Service) bool { return !scope.Serves(service) && !holds(service) }
 	served := slices.DeleteFunc(slices.Clone(selected), foreign)
-	if err == nil && len(served) == 0 && len(c.selection.names) > 0 {
-		err = fmt.Errorf("%s/%s is not Fairlead's: %s", selected[0].Namespace, selected[0].Name, whyNotServed(scope, selected[0]))
+	for _, name := range c.selection.names {
+		named := func(service *v1.Service) bool { return isNamed(service, name) }
+		if i := slices.IndexFunc(selected, named); i >= 0 && !slices.ContainsFunc(served, named) {
+			err = errors.Join(err, fmt.Errorf("%s/%s is not Fairlead's: %s", selected[i].Namespace, selected[i].Name, whyNotServed(scope, selected[i])))
+		}
 	}
 	return served, err
 }
