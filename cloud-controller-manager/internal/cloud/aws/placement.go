@@ -53,6 +53,7 @@ func (p *planner) planPlacement(ctx context.Context) {
 		}
 		steps = append(steps, p.mappingsFor(p.currentSubnets(all)))
 	}
+	retyped := func() { p.state.IpAddressType = cmp.Or(wanted.addressType, p.state.IpAddressType) }
 	for _, mappings := range steps {
 		if mappings == nil {
 			return
@@ -64,20 +65,27 @@ func (p *planner) planPlacement(ctx context.Context) {
 		}
 		p.change(converge.Change{Summary: "put the load balancer in " + strings.Join(ids, ", "), Chain: placementChain,
 			Detail:  converge.Detail{Title: "move the load balancer", Settings: p.placementSettings(ids, wanted)},
-			Pretend: func(context.Context) error { p.pretendToBeIn(ids); return nil },
+			Pretend: func(context.Context) error { p.pretendToBeIn(ids); retyped(); return nil },
 			Apply: func(ctx context.Context) error {
 				out, err := call(ctx, p.client, p.elb.SetSubnets, input)
 				if err == nil {
 					p.state.AvailabilityZones = out.AvailabilityZones
+					retyped()
 				}
 				return err
 			}})
 	}
 	if retype && len(steps) == 0 {
 		detail := converge.Detail{Title: "change the load balancer", Settings: p.placementSettings(p.subnetIDs(), wanted)}
-		p.change(converge.Change{Summary: "make the load balancer " + string(wanted.addressType), Detail: detail, Apply: func(ctx context.Context) error {
-			return write(ctx, p.client, p.elb.SetIpAddressType, &elb.SetIpAddressTypeInput{LoadBalancerArn: &p.arn, IpAddressType: wanted.addressType})
-		}})
+		p.change(converge.Change{Summary: "make the load balancer " + string(wanted.addressType), Detail: detail,
+			Pretend: func(context.Context) error { retyped(); return nil },
+			Apply: func(ctx context.Context) error {
+				err := write(ctx, p.client, p.elb.SetIpAddressType, &elb.SetIpAddressTypeInput{LoadBalancerArn: &p.arn, IpAddressType: wanted.addressType})
+				if err == nil {
+					retyped()
+				}
+				return err
+			}})
 	}
 }
 

@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -35,7 +34,7 @@ func transports(protocol elbtypes.ProtocolEnum) []firewall.Protocol {
 // clients are the sources that the Service admits.
 func (p *planner) clients() []firewall.Peer {
 	access := p.spec.access
-	ipv6 := cmp.Or(p.wantedAddressType(), p.state.IpAddressType) == dualStack
+	ipv6 := p.wantedAddressType() == dualStack || p.state.IpAddressType == dualStack
 	var peers []firewall.Peer
 	for _, prefix := range access.ranges {
 		if prefix.Addr().Is4() || ipv6 {
