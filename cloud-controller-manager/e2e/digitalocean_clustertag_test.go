@@ -43,6 +43,14 @@ func TestDigitalOceanClusterTagOutlastsAFailureOrACrash(t *testing.T) {
 		assert.Equal(t, []string{"k8s:green"}, w.doState(w.awaitReady(adopter)).Tags)
 	})
 
+	green.subtest("a failure elsewhere does not repeat it", func(t *testing.T, w *world) {
+		w.inject(tap.Fault{Match: w.words.Firewall, Refuse: denial})
+		adopter := w.create("unfirewalled", annotated(doIDKey, w.foreignLoadBalancer("unfirewalled").ID))
+		w.awaitCondition(adopter, firewallSynced, "FirewallFailed")
+		assert.Equal(t, []string{"k8s:green"}, w.doState(adopter).Tags)
+		assert.Empty(t, w.callsDuring(func() { w.reconcile(adopter) }).Where(tagging))
+	})
+
 	green.subtest("an API that tags no load balancers holds nothing up", func(_ *testing.T, w *world) {
 		w.inject(tap.Fault{Match: tagging, Refuse: &tap.Refusal{Status: http.StatusUnprocessableEntity, Message: "unsupported resource type"}})
 		w.requireSettled(w.serve("untagged", annotated(doIDKey, w.foreignLoadBalancer("untagged").ID)))

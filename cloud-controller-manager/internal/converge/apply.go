@@ -11,8 +11,9 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/targets"
 )
 
-// apply runs a plan. No failure keeps a later step from being tried.
-func (p *pass) apply(ctx context.Context, plan Plan) {
+// apply runs a plan, and reports whether all of its Finish took effect. No failure
+// keeps a later step from being tried.
+func (p *pass) apply(ctx context.Context, plan Plan) (finished bool) {
 	p.notices = append(p.notices, plan.Notices...)
 	for _, problem := range plan.Problems {
 		p.fail(loadBalancerPart, problem)
@@ -26,8 +27,8 @@ func (p *pass) apply(ctx context.Context, plan Plan) {
 	p.parts[targetsPart].AddOutcome(outcome)
 	p.foreseeTargets(outcome)
 	p.gated = outcome.Gated
-	if plan.DropsPods && !plan.hasPods() && !p.dry {
-		p.fail(targetsPart, p.Endpoints.ReleaseAbandoned(ctx, cache.MetaObjectToName(p.service)))
+	if plan.DropsPods && !plan.hasPods() {
+		p.releaseGates(ctx)
 	}
 	for _, name := range outcome.Unfilled {
 		broken[name] = name != ""
@@ -39,11 +40,21 @@ func (p *pass) apply(ctx context.Context, plan Plan) {
 	}
 	p.askForRules(ctx, plan.Firewall, applied)
 	broken[RulesChain] = !p.parts[firewallPart].Complete()
-	finished := p.change(ctx, plan.Finish, broken)
+	finished = p.change(ctx, plan.Finish, broken)
+	if plan.DropsPods && plan.hasPods() && finished {
+		p.releaseGates(ctx) // The pods were targets until now.
+	}
 	if finished && !broken[RulesChain] {
 		p.askForRules(ctx, plan.FinalFirewall, applied)
 	} else if !finished || plan.FinalFirewall != nil {
 		p.awaitedRules = nil
+	}
+	return finished
+}
+
+func (p *pass) releaseGates(ctx context.Context) {
+	if !p.dry {
+		p.fail(targetsPart, p.Endpoints.ReleaseAbandoned(ctx, cache.MetaObjectToName(p.service)))
 	}
 }
 

@@ -11,11 +11,11 @@ import (
 
 // ensure is the pass for a Service that wants a load balancer.
 func (p *pass) ensure(ctx context.Context) {
+	p.fail(loadBalancerPart, p.recordRetention(ctx))
 	if p.spec.request.Wishes().Disowned {
 		p.disowned = true
 		if !p.dry {
 			p.Firewall.Forget(p.service.UID)
-			p.fail(loadBalancerPart, p.recordDisowning(ctx))
 		}
 		return
 	}
@@ -65,8 +65,8 @@ func (p *pass) planAndApply(ctx context.Context, lb LoadBalancer, t title, froze
 	if plan.LooseEnds {
 		p.recordLooseEnds(ctx, t.claim, true)
 	}
-	p.apply(ctx, plan)
-	if p.depth == everything && p.applied() {
+	finished := p.apply(ctx, plan)
+	if finished && plan.TiesLooseEnds || p.depth == everything && p.applied() {
 		p.recordLooseEnds(ctx, t.claim, false)
 	}
 	p.memory.hasPods = plan.hasPods()
@@ -105,6 +105,7 @@ func (p *pass) acquire(ctx context.Context) (LoadBalancer, title, error) {
 	}
 	if err := p.unusable(lb); err != nil && (t.adoption || t.takenFrom != "") {
 		// New targets under its old rules would break whatever it serves now.
+		p.mayServe = p.binding().ID == t.claim.ID
 		return nil, title{}, err
 	}
 	if err := p.record(ctx, t); err != nil {
@@ -131,8 +132,8 @@ func (p *pass) withoutLoadBalancer(ctx context.Context, err error) {
 	if p.spec.invalid != nil && !errors.Is(err, p.spec.invalid) {
 		p.fail(loadBalancerPart, p.spec.invalid)
 	}
-	if bound := p.binding(); bound.ID != "" && bound.Cluster != p.ClusterID {
-		return // Only this cluster's ID has changed: the load balancer still sends to its nodes.
+	if bound := p.binding(); p.mayServe || bound.ID != "" && bound.Cluster != p.ClusterID {
+		return // A take-over is unfinished, or only this cluster's ID has changed: its nodes still get traffic.
 	}
 	// A refusal shows that the Service has no load balancer to open ports for. A
 	// failed call or a doubt shows nothing, and an unsupported one is still in service.

@@ -35,6 +35,8 @@ type pass struct {
 	searched bool
 	// drafted is set if the load balancer is one that a forecast has only imagined.
 	drafted bool
+	// mayServe is set if a load balancer that the pass was refused has had this cluster's targets.
+	mayServe bool
 
 	disowned, blocked, provisioning, removing bool
 	// gated is set while pods wait for their targets to be healthy.

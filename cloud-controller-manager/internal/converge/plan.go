@@ -43,7 +43,9 @@ type Plan struct {
 	// LooseEnds is set if a crash could leave parts that only a search finds. Until
 	// a pass completes, the Claim then says so.
 	LooseEnds bool
-	// DropsPods is set if a pool of pods goes, which may leave their gates to no one.
+	// TiesLooseEnds is set if Finish alone ends the Claim's, whatever else fails.
+	TiesLooseEnds bool
+	// DropsPods is set if a pool of pods goes or may have gone, which may leave their gates to no one.
 	DropsPods bool
 	// Problems are the parts of the spec that could not be planned.
 	Problems []error

@@ -55,10 +55,11 @@ func (p *pass) stamp(ctx context.Context, t title) error {
 	return p.annotate(ctx, changes)
 }
 
-// recordDisowning marks the claim of a Service that has disowned its load balancer.
-func (p *pass) recordDisowning(ctx context.Context) error {
+// recordRetention marks the claim of a Service that wants its load balancer kept.
+// It asks nothing of the cloud, whose outage is when Services get forced out.
+func (p *pass) recordRetention(ctx context.Context) error {
 	claim, ok := p.Claims.By(p.service.UID)
-	if !ok {
+	if !ok || p.dry || !p.spec.request.Wishes().Disowned && !p.retains(claim.ID) {
 		return nil
 	}
 	claim.Retained = true

@@ -10,14 +10,17 @@ import (
 // remove is the pass for a Service that no longer wants its load balancer.
 func (p *pass) remove(ctx context.Context) {
 	p.removing = true
+	unrecorded := p.recordRetention(ctx)
 	plan, released, err := p.planRemoval(ctx)
 	if err != nil {
 		p.blocked = true
 		p.fail(loadBalancerPart, err)
+		p.fail(loadBalancerPart, unrecorded)
 		return
 	}
 	// What find had to say about the spec no longer matters.
 	p.parts, p.notices = [partCount]Step{}, nil
+	p.fail(loadBalancerPart, unrecorded)
 
 	p.apply(ctx, plan)
 	if released != "" {

@@ -68,7 +68,7 @@ func newAccount(cfg config, base sdk.Config) *account {
 	a.tagReader = newReader("resource", elbBatch, a.describeTags)
 	a.instanceReader = newReader("instance", ec2Batch, a.describeInstances)
 	a.groupReader = newReader("security group", ec2Batch, a.describeGroups)
-	a.addressReader = newReader("address", ec2Batch-1, a.describeAddresses) // The VPC takes one filter value.
+	a.addressReader = newReader("address", addressBatch, a.describeAddresses)
 	a.podGroups = expiring.New[podKey, []string](podGroupsKeptFor)
 	a.backendRemoval = calls.NewBatch(func(ctx context.Context, ids []string) (none struct{}, err error) {
 		for _, id := range ids {

@@ -125,6 +125,7 @@ func (a *account) ServesOthers(ctx context.Context, id string, recorded bool, no
 	if err != nil {
 		return false, err
 	}
+	var answering []string
 	for _, group := range groups.Items {
 		registered, err := (&registry{account: a, via: a.client, group: &targetGroup{TargetGroup: group}}).Registered(ctx)
 		if err != nil {
@@ -135,6 +136,25 @@ func (a *account) ServesOthers(ctx context.Context, id string, recorded bool, no
 			// ours. With a record, it takes both signs; without, either.
 			instance := group.TargetType == instanceTarget
 			if !nodes.Has(target.ID) && (healthy && instance || !recorded && (healthy || instance)) {
+				return true, nil
+			}
+			if healthy && group.TargetType == ipTarget {
+				answering = append(answering, target.ID)
+			}
+		}
+	}
+	return a.onOtherMachines(ctx, answering, nodes)
+}
+
+// onOtherMachines reports whether any of the addresses is on an instance that is no node.
+func (a *account) onOtherMachines(ctx context.Context, addresses []string, nodes machines.View) (bool, error) {
+	for batch := range slices.Chunk(addresses, addressBatch) {
+		interfaces, err := a.interfacesAt(ctx, batch)
+		if err != nil {
+			return false, err
+		}
+		for _, eni := range interfaces {
+			if on := eni.Attachment; on != nil && on.InstanceId != nil && !nodes.Has(*on.InstanceId) {
 				return true, nil
 			}
 		}

@@ -33,8 +33,11 @@ func (c *client) findInterfaces(ctx context.Context, filters ...ec2types.Filter)
 	return all.Items, err
 }
 
-// describeAddresses returns the security groups of the interface that holds each address.
-func (a *account) describeAddresses(ctx context.Context, addresses []string) (map[string][]string, error) {
+// addressBatch leaves one filter value for the VPC.
+const addressBatch = ec2Batch - 1
+
+// interfacesAt returns the interfaces that hold any of a batch of addresses.
+func (a *account) interfacesAt(ctx context.Context, addresses []string) (all []ec2types.NetworkInterface, _ error) {
 	byFilter := map[string][]string{}
 	for _, address := range addresses {
 		name := "addresses.private-ip-address"
@@ -43,19 +46,29 @@ func (a *account) describeAddresses(ctx context.Context, addresses []string) (ma
 		}
 		byFilter[name] = append(byFilter[name], address)
 	}
-	found := map[string][]string{}
 	for name, values := range byFilter {
 		interfaces, err := a.findInterfaces(ctx, filter("vpc-id", a.vpc), filter(name, values...))
 		if err != nil {
 			return nil, err
 		}
-		for _, eni := range interfaces {
-			for _, address := range eni.PrivateIpAddresses {
-				found[sdk.ToString(address.PrivateIpAddress)] = groupIDs(eni.Groups)
-			}
-			for _, address := range eni.Ipv6Addresses {
-				found[sdk.ToString(address.Ipv6Address)] = groupIDs(eni.Groups)
-			}
+		all = append(all, interfaces...)
+	}
+	return all, nil
+}
+
+// describeAddresses returns the security groups of the interface that holds each address.
+func (a *account) describeAddresses(ctx context.Context, addresses []string) (map[string][]string, error) {
+	interfaces, err := a.interfacesAt(ctx, addresses)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string][]string{}
+	for _, eni := range interfaces {
+		for _, address := range eni.PrivateIpAddresses {
+			found[sdk.ToString(address.PrivateIpAddress)] = groupIDs(eni.Groups)
+		}
+		for _, address := range eni.Ipv6Addresses {
+			found[sdk.ToString(address.Ipv6Address)] = groupIDs(eni.Groups)
 		}
 	}
 	// Nodes keep addresses in reserve, so the next pod's is usually among these.

@@ -19,6 +19,7 @@ var errProvisioning = &calls.Error{Op: "update load balancer", Kind: calls.Busy,
 func (l *loadBalancer) Plan(ctx context.Context, situation converge.Situation) converge.Plan {
 	plan := converge.Plan{Pools: []targets.Pool{l.pool()}, Notices: l.notices(situation.Nodes)}
 	if situation.Claim.LooseEnds {
+		plan.TiesLooseEnds = true
 		plan.Finish = append(plan.Finish, l.tagChange())
 		if old := situation.TakeOverFrom; old != "" && !strings.EqualFold(old, l.id) {
 			plan.Finish = append(plan.Finish, l.untagChange(clusterTagPrefix+old))
