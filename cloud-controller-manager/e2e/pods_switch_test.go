@@ -7,7 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -69,4 +71,59 @@ func TestPodTargetsStayUntilANodeCanTakeOver(t *testing.T) {
 	app.awaitReady("gated")
 	release()
 	w.awaitTraffic(web, 80, "node-2")
+}
+
+func TestGatesOpenAfterACrashAtTheEndOfASwitchToNodes(t *testing.T) {
+	w := awsWorld(t)
+	w.start(noDriftChecks)
+	app := w.podApp(nil)
+	web := w.serve("web", app.behind, podTargets)
+	w.podHoldHealth()
+	app.run("gated", podSpec{gated: true})
+	app.awaitTargets(w.awsTargetGroup(web, 80), "gated:8080")
+
+	w.interrupt(tap.Op("DeleteTargetGroup"), w.controller.Kill)
+	w.update(web, awsSet("nlb-target-type", "instance"))
+	w.awaitExit(w.controller)
+	w.start()
+	app.awaitReady("gated")
+}
+
+func TestTakeOverForPodsKeepsTheOldClustersNodesUntilTheSwitch(t *testing.T) {
+	blue := awsWorld(t)
+	green := blue.neighbour()
+	blue.start(noDriftChecks)
+	web := blue.serve("web")
+	before := blue.loadBalancerOf(web)
+	blue.controller.Kill()
+
+	green.start(noDriftChecks)
+	lift := green.inject(tap.Fault{Match: tap.Op("AuthorizeSecurityGroupIngress"), Refuse: denial})
+	app := green.podApp(nil)
+	moved := green.create("web", app.behind, podTargets, annotated(green.words.IDAnnotation, before.ID), annotated(takeOverKey, "blue"),
+		func(s *v1.Service) { s.Spec.Ports[0].NodePort = awsFreeNodePort() })
+	app.run("a", podSpec{node: "green-1"})
+	green.awaitCondition(green.reconcile(moved), firewallSynced, "FirewallFailed")
+	assert.Equal(t, before.Targets, blue.loadBalancer(before.ID).Targets, "green's nodes do not answer on blue's node port")
+
+	lift()
+	green.podAwaitTraffic(addressOf(green.change(moved)), 80, "a:8080")
+}
+
+func TestServiceWithNodeTargetsHoldsNoPodsPortOpen(t *testing.T) {
+	const open = "tcp/8080 from 0.0.0.0/0"
+	samePort := func(s *v1.Service) { s.Spec.Ports[0].TargetPort = intstr.FromInt32(8080) }
+	w := awsWorld(t)
+	w.publishAddress(w.create("another-controllers", samePort, ofClass("example.com/other")), "other.elb."+localaws.Region+".amazonaws.com")
+	w.start(noDriftChecks)
+	w.reconcile(w.serve("frozen", samePort), awsSet("healthcheck-interval", "soon"))
+
+	app := w.podApp(nil)
+	web := w.serve("web", app.behind, podTargets, awsSet("disable-nlb-sg", "true", "target-group-attributes", "preserve_client_ip.enabled=true"))
+	app.run("a", podSpec{})
+	w.podAwaitTraffic(addressOf(web), 80, "a:8080")
+	require.Contains(t, w.nodeRules(), open)
+
+	w.change(web, withSourceRanges(someonesRange))
+	assert.NotContains(t, w.nodeRules(), open)
 }

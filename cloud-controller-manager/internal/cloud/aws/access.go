@@ -25,7 +25,7 @@ func (p *planner) planAccess(ctx context.Context, routes []*route) {
 	groups, err := p.planAttachment(readCtx)
 	if err != nil {
 		p.plan.Firewall = func(context.Context, bool) (firewall.Needs, error) {
-			return p.confine(p.service.UID, firewall.Needs{Keeps: keepsFor(p.service), Inherits: p.inherits("")}), err
+			return p.confine(p.service.UID, firewall.Needs{Keeps: p.keeps(slices.Concat(routes, p.leaving)), Inherits: p.inherits("")}), err
 		}
 		return
 	}
@@ -53,9 +53,14 @@ func (p *planner) needs(ctx context.Context, groups *attachment, routes []*route
 	}
 	err := p.addTargetRules(ctx, &needs, groups, routes)
 	if err != nil || !certain || p.Frozen {
-		needs.Keeps = keepsFor(p.service)
+		needs.Keeps = p.keeps(routes)
 	}
 	return p.confine(p.service.UID, needs), err
+}
+
+// keeps picks out the rules to spare when those of the routes cannot all be worked out.
+func (p *planner) keeps(routes []*route) func(string, firewall.Rule) bool {
+	return keepsFor(p.service, p.routesUnread || slices.ContainsFunc(routes, (*route).toPods))
 }
 
 // noteUnenforced warns where the Service asks for a restriction that is not in our hands.

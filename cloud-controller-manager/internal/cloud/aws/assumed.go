@@ -21,10 +21,10 @@ func (a *account) AssumedNeeds(service *v1.Service) firewall.Needs {
 	if service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		return firewall.Needs{}
 	}
-	keeps := keepsFor(service)
 	if service.Annotations[keyID.Name()] != "" || converge.WasServed(service) {
-		return a.confine(service.UID, firewall.Needs{Keeps: keeps})
+		return a.confine(service.UID, firewall.Needs{Keeps: keepsFor(service, true)})
 	}
+	keeps := keepsFor(service, false)
 	hasNLB := slices.ContainsFunc(service.Status.LoadBalancer.Ingress, func(i v1.LoadBalancerIngress) bool { return strings.Contains(i.Hostname, ".elb."+a.region+".") })
 	return a.confine(service.UID, firewall.Needs{Keeps: func(group string, rule firewall.Rule) bool {
 		return hasNLB && rule.Peer.Kind == firewall.Range && keeps(group, rule)
@@ -52,22 +52,23 @@ func (a *account) confine(user types.UID, needs firewall.Needs) firewall.Needs {
 }
 
 // keepsFor is generous: a health check may be on any port, and pods on any too.
-func keepsFor(service *v1.Service) func(string, firewall.Rule) bool {
+// mayHavePods is set if pods could be targets although the Service asks for nodes.
+func keepsFor(service *v1.Service, mayHavePods bool) func(string, firewall.Rule) bool {
 	checkPort, _ := strconv.Atoi(strings.TrimSpace(service.Annotations[keyCheckPort.Name()]))
 	return func(_ string, rule firewall.Rule) bool {
 		return rule.Peer.Kind == firewall.SecurityGroup && rule.Ports.From != rule.Ports.To || rule.Protocol == firewall.ICMP ||
-			converge.MayUse(service, rule) || podsMayUse(service, rule) || rule.Ports == firewall.Port(checkPort)
+			converge.MayUse(service, rule) || podsMayUse(service, rule, mayHavePods) || rule.Ports == firewall.Port(checkPort)
 	}
 }
 
 // podsMayUse reports whether a rule opens a port on which the Service's pods could be
 // targets, now or until a switch to nodes is complete. A named port can be any.
-func podsMayUse(service *v1.Service, rule firewall.Rule) bool {
+func podsMayUse(service *v1.Service, rule firewall.Rule, mayHavePods bool) bool {
 	says := func(key, value string) bool {
 		return strings.EqualFold(strings.TrimSpace(service.Annotations[key]), value)
 	}
 	wantsPods := says(keyTargetType.Name(), string(ipTarget)) || says(keyType.Name(), "nlb-ip")
 	return rule.Ports.From == rule.Ports.To && slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
-		return wantsPods && port.TargetPort.Type == intstr.String || port.TargetPort.IntValue() == rule.Ports.From
+		return wantsPods && port.TargetPort.Type == intstr.String || (wantsPods || mayHavePods) && port.TargetPort.IntValue() == rule.Ports.From
 	})
 }

@@ -51,7 +51,7 @@ func (p *planner) poolOf(r *route) (targets.Pool, bool) {
 		// A planned group has no ARN yet, and only this Service can share this one by name.
 		pool.SharedAs = r.group.name()
 	}
-	if r.group.TargetType == ipTarget {
+	if r.toPods() {
 		pool.Pods = new(p.podSource(r))
 		return pool, true
 	}

@@ -69,7 +69,7 @@ func (t *teardown) deleteGroups(frontends []securityGroup) {
 	}
 	t.plan.Firewall = func(_ context.Context, applied bool) (firewall.Needs, error) {
 		if !applied {
-			return t.confine(t.service.UID, firewall.Needs{Keeps: keepsFor(t.service)}), t.groupsErr
+			return t.confine(t.service.UID, firewall.Needs{Keeps: keepsFor(t.service, true)}), t.groupsErr
 		}
 		return t.withdrawal(frontends), t.groupsErr
 	}

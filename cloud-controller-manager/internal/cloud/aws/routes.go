@@ -22,6 +22,8 @@ type route struct {
 	successor bool
 }
 
+func (r *route) toPods() bool { return r.group.TargetType == ipTarget }
+
 // planRoutes plans target groups and listeners. A listener moves to a new group
 // only once that has targets, and an old group goes only once it is unused.
 func (p *planner) planRoutes(ctx context.Context) []*route {
@@ -73,9 +75,13 @@ func (p *planner) keepOtherType(f forwarding, r *route, listener *elbtypes.Liste
 		return false
 	}
 	for _, old := range p.routesBehind(f, *listener, r.port, map[string]bool{}) {
-		if old.group.TargetType != r.group.TargetType {
+		if old.group.TargetType == r.group.TargetType {
+			continue
+		}
+		switching = true
+		// Our nodes would not answer on a previous owner's node port.
+		if old.toPods() || old.group.leadsTo(p.service, r.port) {
 			p.planPool(old)
-			switching = true
 		}
 	}
 	return switching
@@ -162,6 +168,8 @@ func (p *planner) planRetirement(f forwarding, routes []*route, inUse map[string
 	}
 	p.finish(removals...)
 
+	// The pass that was cut short may have deleted a group of pods.
+	p.plan.DropsPods = p.Claim.LooseEnds
 	for _, arn := range slices.Sorted(maps.Keys(f.groups)) {
 		if group := f.groups[arn]; !inUse[arn] {
 			p.plan.LooseEnds = true

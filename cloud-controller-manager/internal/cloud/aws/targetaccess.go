@@ -54,7 +54,7 @@ func (p *planner) targetsOf(ctx context.Context, r *route, needs *firewall.Needs
 		nodes := slices.DeleteFunc(p.Nodes.Eligible(), func(node machines.Member) bool { return !p.selects(node) })
 		if len(nodes) == 0 || p.Nodes.Partial {
 			// Targets outlast such a node list, and so must their rules.
-			needs.Keeps = keepsFor(p.service)
+			needs.Keeps = keepsFor(p.service, false)
 		}
 		groups, err := p.groupsOfNodes(ctx, nodes)
 		return []int{int(sdk.ToInt32(r.group.Port))}, groups, err
