@@ -99,7 +99,12 @@ func (b *Batch[K, V]) run(r *round[K, V], previous <-chan struct{}) {
 		time.Sleep(remaining)
 	}
 
-	ctx, cancel := context.WithTimeout(WithPriority(context.Background(), r.priority), batchTimeout)
+	priority := r.priority
+	if b.serial {
+		// Whoever comes next waits for this call, however urgent.
+		priority = min(priority, Normal)
+	}
+	ctx, cancel := context.WithTimeout(WithPriority(context.Background(), priority), batchTimeout)
 	defer cancel()
 	r.value, r.err = b.fetch(ctx, r.keys)
 }

@@ -83,6 +83,20 @@ func TestSerialWorkNeverOverlapsAndOutlivesItsCallers(t *testing.T) {
 	})
 }
 
+func TestADriftCheckHoldsUpNoSerialWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pacer, start := NewPacer(), time.Now()
+		pacer.Hold(Background, start.Add(time.Minute))
+		serial := NewSerial(func(ctx context.Context) (bool, error) { return true, pacer.Wait(ctx) })
+		go func() { _, _ = serial.Do(WithPriority(t.Context(), Background)) }()
+		time.Sleep(longestGather)
+
+		_, err := serial.Do(t.Context())
+		require.NoError(t, err)
+		assert.Less(t, time.Since(start), time.Second)
+	})
+}
+
 func TestSurveyReadsOnce(t *testing.T) {
 	reads := 0
 	read := func() (int, error) { reads++; return reads, nil }

@@ -28,16 +28,18 @@ func Do(ctx context.Context, op string, send func(context.Context) error, pacers
 	}
 }
 
-func paced(ctx context.Context, op string, send func(context.Context) error, pacers []*Pacer) (err error) {
+func paced(ctx context.Context, op string, send func(context.Context) error, pacers []*Pacer) error {
+	refused := false
 	for _, pacer := range pacers {
 		if pacer.Wait(ctx) != nil {
 			return &Error{Op: op, Kind: Throttled, Message: "gave up waiting for the API's rate limit"}
 		}
-		defer func() { pacer.finished(Is(err, Throttled)) }()
+		defer func() { pacer.finished(refused) }()
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err = send(ctx)
+	err := send(ctx)
+	refused = Is(err, Throttled)
 	callsTotal.WithLabelValues(op, cmp.Or(string(KindOf(err)), "ok")).Inc()
 	return err
 }

@@ -101,6 +101,20 @@ func TestAssumedLimit(t *testing.T) {
 	}
 }
 
+func TestGivingUpIsNoRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		assumed, held, start := NewPacer(NewAssumedBucket(1, 0.01)), NewPacer(), time.Now()
+		send := func(context.Context) error { return nil }
+		held.Hold(Urgent, start.Add(time.Minute))
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.Error(t, Do(impatient, "test", send, assumed, held))
+
+		require.NoError(t, Do(t.Context(), "test", send, assumed))
+		assert.Equal(t, time.Second, time.Since(start), "the limit may still have been raised")
+	})
+}
+
 func TestOnlyThrottledCallsAreRepeated(t *testing.T) {
 	for kind, want := range map[Kind]int{Throttled: throttledAttempts, Unavailable: 1, Busy: 1, Rejected: 1} {
 		synctest.Test(t, func(t *testing.T) {
