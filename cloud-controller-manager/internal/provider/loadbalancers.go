@@ -50,7 +50,7 @@ func (l loadBalancers) UpdateLoadBalancer(ctx context.Context, _ string, service
 	if err := l.awaitReady(ctx); err != nil {
 		return err
 	}
-	if result := l.companion.Sync(ctx, service, converge.NodesChanged); result.Err != nil || result.Unserved {
+	if result := l.companion.SyncNodes(ctx, service); result.Err != nil || result.Unserved {
 		return errHandedOver
 	}
 	return nil

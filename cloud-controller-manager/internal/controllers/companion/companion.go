@@ -111,8 +111,6 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.ServiceIn
 func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger converge.Trigger) converge.Result {
 	if !c.reconciler.Wants(service) {
 		c.deletions.wait(ctx)
-	} else if trigger == converge.NodesChanged {
-		c.nodes.wait(ctx)
 	}
 	result := c.timedPass(ctx, service, trigger)
 	for giveUp := time.Now().Add(deletionPatience); trigger == converge.Deleted && result.Next == converge.Poll && time.Now().Before(giveUp); {
@@ -135,6 +133,13 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger conv
 		c.followUp(service, time.Now().Add(c.retries.When(service.UID)))
 	}
 	return result
+}
+
+// SyncNodes is Sync for the stock controller, which tells of a burst of node changes
+// as it begins. The workers must not wait so: under churn the next burst has always begun.
+func (c *Controller) SyncNodes(ctx context.Context, service *v1.Service) converge.Result {
+	c.nodes.wait(ctx)
+	return c.Sync(ctx, service, converge.NodesChanged)
 }
 
 func (c *Controller) timedPass(ctx context.Context, service *v1.Service, trigger converge.Trigger) converge.Result {
