@@ -90,3 +90,18 @@ func TestAWSTerminatedInstanceAmongTheNodes(t *testing.T) {
 	w.deleteNode("leaving")
 	w.awaitReady(web)
 }
+
+func TestAWSTargetsFollowKarpentersTaint(t *testing.T) {
+	w := awsWorld(t)
+	w.start(noDriftChecks)
+	web := w.serve("web", awsSet("type", "external", "nlb-target-type", "instance", "scheme", "internet-facing"))
+	// No pass is left that could see the taint by chance.
+	w.requireSettled(web)
+
+	w.editNode("node-1", func(node *v1.Node) {
+		node.Spec.Taints = []v1.Taint{{Key: "karpenter.sh/disrupted", Effect: v1.TaintEffectNoSchedule}}
+	})
+	w.awaitTargets(web, "node-2")
+	w.editNode("node-1", func(node *v1.Node) { node.Spec.Taints = nil })
+	w.awaitTargets(web, "node-1", "node-2")
+}

@@ -14,7 +14,10 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 )
 
-const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+const (
+	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+	karpenterTaint  = "karpenter.sh/disrupted"
+)
 
 // Member is a node whose machine is known.
 type Member struct {
@@ -117,6 +120,9 @@ func hasTaint(node *v1.Node, key string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == key })
 }
 
+// Disrupted reports whether Karpenter has begun to drain the node.
+func Disrupted(node *v1.Node) bool { return hasTaint(node, karpenterTaint) }
+
 // Unready reports whether the node is known not to be ready.
 func Unready(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
@@ -129,6 +135,7 @@ func Differ(before, after *v1.Node) bool {
 	return before.Spec.ProviderID != after.Spec.ProviderID ||
 		excluded(before) != excluded(after) ||
 		Unready(before) != Unready(after) ||
+		Disrupted(before) != Disrupted(after) ||
 		!slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
 		!maps.Equal(before.Labels, after.Labels)
 }

@@ -29,7 +29,7 @@ func (r *request) selects(node machines.Member) bool {
 // Excludes reports whether LBC would leave the node out.
 func (*account) Excludes(node machines.Member) bool {
 	return slices.ContainsFunc(lbcExclusions, func(key string) bool { _, ok := node.Node.Labels[key]; return ok }) ||
-		slices.ContainsFunc(node.Node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == "karpenter.sh/disrupted" })
+		machines.Disrupted(node.Node)
 }
 
 func (p *planner) planPool(r *route) {
