@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -126,4 +127,20 @@ func TestServiceWithNodeTargetsHoldsNoPodsPortOpen(t *testing.T) {
 
 	w.change(web, withSourceRanges(someonesRange))
 	assert.NotContains(t, w.nodeRules(), open)
+}
+
+func TestFailingServiceOpensNoGateOfAnotherProcess(t *testing.T) {
+	w := awsWorld(t)
+	w.start(noDriftChecks)
+	w.launch(sandbox.Settings{Args: []string{classOnly, "--load-balancer-class=" + edgeClass}})
+	app := w.podApp(nil)
+	toPods, toNodes := w.serve("pods", app.behind, podTargets, ofClass(edgeClass)), w.serve("nodes", app.behind)
+	w.podHoldHealth()
+	app.run("gated", podSpec{gated: true})
+	app.awaitTargets(w.awsTargetGroup(toPods, 80), "gated:8080")
+
+	w.inject(tap.Fault{Match: tap.Op("AuthorizeSecurityGroupIngress"), Refuse: denial})
+	w.awaitCondition(w.reconcile(toNodes, withPort(443, v1.ProtocolTCP)), firewallSynced, "FirewallFailed")
+	w.reconcile(toNodes)
+	assert.False(t, app.isReady("gated"))
 }

@@ -80,7 +80,8 @@ func (p *pass) newClaim(lb LoadBalancer, adoption bool) ledger.Claim {
 	claim := ledger.Claim{ID: facts.ID, Cluster: p.ClusterID, Namespace: p.service.Namespace, Name: p.service.Name, UID: p.service.UID}
 	claim.Retained = p.retains(facts.ID)
 	if bound := p.binding(); bound.ID == facts.ID {
-		claim.Origin, claim.Dormant, claim.LooseEnds = bound.Origin, p.stillDormant(bound.Dormant), bound.LooseEnds
+		claim.Origin, claim.Dormant = bound.Origin, p.stillDormant(bound.Dormant)
+		claim.LooseEnds, claim.DropsPods = bound.LooseEnds, bound.DropsPods
 		return claim
 	}
 	claim.Origin = cmp.Or(lb.OriginFor(p.service), ledger.Adopted)

@@ -63,11 +63,11 @@ func (p *pass) planAndApply(ctx context.Context, lb LoadBalancer, t title, froze
 		TargetsOnly:  p.depth == targetsOnly && p.vanished == "",
 	})
 	if plan.LooseEnds {
-		p.recordLooseEnds(ctx, t.claim, true)
+		p.recordLooseEnds(ctx, t.claim, plan, true)
 	}
 	finished := p.apply(ctx, plan)
 	if finished && plan.TiesLooseEnds || p.depth == everything && p.applied() {
-		p.recordLooseEnds(ctx, t.claim, false)
+		p.recordLooseEnds(ctx, t.claim, plan, false)
 	}
 	p.memory.hasPods = plan.hasPods()
 	if p.memory.unchanged = nil; p.memory.hasPods && len(plan.Changes) == 0 {

@@ -26,7 +26,8 @@ func (p *pass) record(ctx context.Context, t title) error {
 }
 
 // recordLooseEnds tells the next process whether to search for what this one left.
-func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, loose bool) {
+func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, plan Plan, loose bool) {
+	claim.DropsPods = loose && (claim.DropsPods || plan.DropsPods)
 	if claim.LooseEnds = loose; !p.dry {
 		p.fail(loadBalancerPart, p.Claims.Record(ctx, claim, p.service.UID))
 	}
@@ -35,8 +36,8 @@ func (p *pass) recordLooseEnds(ctx context.Context, claim ledger.Claim, loose bo
 // stamp writes the ID and the claim on the Service, where they differ.
 func (p *pass) stamp(ctx context.Context, t title) error {
 	claim := t.claim
-	claim.LooseEnds = false // It comes and goes too often for an annotation.
-	claim.Retained = false  // The Service itself says that.
+	claim.LooseEnds, claim.DropsPods = false, false // They come and go too often for an annotation.
+	claim.Retained = false                          // The Service itself says that.
 	encoded, err := json.Marshal(claim)
 	if err != nil {
 		return err

@@ -36,6 +36,8 @@ type Claim struct {
 	// LooseEnds is set during a change that, if cut short, leaves parts which
 	// nothing on the load balancer leads to.
 	LooseEnds bool `json:"looseEnds,omitempty"`
+	// DropsPods is set with LooseEnds if the change ends pods' time as targets.
+	DropsPods bool `json:"dropsPods,omitempty"`
 	// Retained is set while the Service asks for the load balancer to outlive it.
 	Retained bool `json:"retained,omitempty"`
 }

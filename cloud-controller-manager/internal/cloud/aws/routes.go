@@ -168,8 +168,8 @@ func (p *planner) planRetirement(f forwarding, routes []*route, inUse map[string
 	}
 	p.finish(removals...)
 
-	// The pass that was cut short may have deleted a group of pods.
-	p.plan.DropsPods = p.Claim.LooseEnds
+	// A pass that was cut short may have deleted the group already.
+	p.plan.DropsPods = p.Claim.DropsPods
 	for _, arn := range slices.Sorted(maps.Keys(f.groups)) {
 		if group := f.groups[arn]; !inUse[arn] {
 			p.plan.LooseEnds = true
