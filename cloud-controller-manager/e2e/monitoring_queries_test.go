@@ -61,6 +61,7 @@ func shippedQueries(t *testing.T) (queries []query) {
 }
 
 var (
+	setOperators    = []string{"and", "or", "unless"}
 	groupingPattern = regexp.MustCompile(`\bby \(([^)]*)\)`)
 	rangePattern    = regexp.MustCompile(`\[[^\]]*\]`)
 	// selectorPattern also matches functions, which end in a parenthesis.
@@ -81,7 +82,7 @@ func (q query) unmet(exported scrape) (problems []string) {
 		}
 	}
 	selectors := selectorPattern.FindAllStringSubmatch(rangePattern.ReplaceAllString(groupingPattern.ReplaceAllString(q.expr, ""), ""), -1)
-	selectors = slices.DeleteFunc(selectors, func(match []string) bool { return match[2] == "(" })
+	selectors = slices.DeleteFunc(selectors, func(match []string) bool { return match[2] == "(" || slices.Contains(setOperators, match[1]) })
 	if len(selectors) == 0 {
 		return append(problems, "it names no metric")
 	}
@@ -110,6 +111,7 @@ func TestQueryCheckFindsWhatIsNotExported(t *testing.T) {
 	for q, want := range map[query][]string{
 		{`sum by (result) (rate(calls_total{result!="ok"}[5m])) > 0.5`, "{{result}}"}: nil,
 		{`rate(calls_total[5m]) / rate(call_total[5m])`, ""}:                          {"there is no call_total"},
+		{`calls_total and call_total`, ""}:                                            {"there is no call_total"},
 		{`sum by (kind) (calls_total)`, ""}:                                           {"calls_total has no label kind"},
 		{`calls_total{result="OK"}`, ""}:                                              {"calls_total never has result=OK"},
 		{`sum(calls_total)`, "{{ $labels.result }}"}:                                  {"the result has no label result"},
