@@ -60,7 +60,8 @@ spec:
             summary: '{{ $value | humanizePercentage }} of cloud calls get no usable answer.'
             description: Check the cloud's status page, and the way from Fairlead's pod to its API.
         - alert: FairleadRateLimitLow
-          # DigitalOcean's own count. Below 50, drift checks stop. "and" leaves out a standby's lapsed reading.
+          # DigitalOcean's own count. Below 50, drift checks of load balancers stop.
+          # "and" leaves out a standby's lapsed reading.
           expr: min(max_over_time(fairlead_cloud_rate_limit_remaining_calls{limit="token"}[10m]) and fairlead_cloud_rate_limit_remaining_calls) < 60
           for: 10m
           labels:
