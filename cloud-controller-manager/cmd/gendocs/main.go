@@ -8,7 +8,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/spec"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/digitalocean/loadbalancer"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
+	_ "github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile" // It declares keys of every cloud.
 )
 
 //go:generate go run . ../../../docs/annotations.md
@@ -32,7 +32,7 @@ func main() {
 		log.Fatal("usage: gendocs FILE")
 	}
 	page := introduction
-	for _, registry := range []*annotations.Registry{reconcile.Annotations, loadbalancer.Annotations, spec.Annotations} {
+	for _, registry := range []*annotations.Registry{annotations.EveryCloud, loadbalancer.Annotations, spec.Annotations} {
 		page += "\n" + registry.Markdown()
 	}
 	if err := os.WriteFile(os.Args[1], []byte(page), 0o644); err != nil {

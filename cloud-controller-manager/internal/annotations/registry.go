@@ -21,6 +21,9 @@ type Registry struct {
 	entries []entry
 }
 
+// EveryCloud holds the keys that mean the same on every cloud.
+var EveryCloud = &Registry{Title: "Every cloud", Prefixes: []string{"fairlead.dev/"}}
+
 type entry struct {
 	name, accepts, fallback, help string
 	// placeholder is set for a family of keys, name + "." + placeholder.

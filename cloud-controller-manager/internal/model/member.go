@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
@@ -32,7 +33,7 @@ const (
 	Retain DeletionPolicy = "Retain"
 )
 
-// Options are the parts of a cloud's annotations that bear on ownership.
+// Options are the parts of a cloud's annotations that the core acts on.
 type Options struct {
 	// Name is the load balancer's name, if the user chose one.
 	Name string
@@ -42,6 +43,8 @@ type Options struct {
 	Keep bool
 	// PodTargets is set if the targets are pods, not nodes.
 	PodTargets bool
+	// TLSSecrets are those whose certificates some listener is to serve.
+	TLSSecrets []types.NamespacedName
 }
 
 // Member is a Service as a user of a load balancer, in the terms that all clouds share.

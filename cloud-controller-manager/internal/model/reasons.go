@@ -14,25 +14,26 @@ type Reason string
 
 // Reasons for failure.
 const (
-	InvalidConfiguration Reason = "InvalidConfiguration"
-	ReplacementRefused   Reason = "ReplacementRefused"
-	SharingConflict      Reason = "SharingConflict"
-	SharingRefused       Reason = "SharingRefused"
-	OwnershipConflict    Reason = "OwnershipConflict"
-	AdoptionRefused      Reason = "AdoptionRefused"
-	IDChangeRefused      Reason = "IDChangeRefused"
-	LoadBalancerNotFound Reason = "LoadBalancerNotFound"
-	Unsupported          Reason = "Unsupported"
-	DeletionProtected    Reason = "DeletionProtected"
-	TargetGroupNotFound  Reason = "TargetGroupNotFound"
-	ServiceNotFound      Reason = "ServiceNotFound"
-	NodeHasNoFirewall    Reason = "NodeHasNoFirewall"
-	MachineNotFound      Reason = "MachineNotFound"
-	QuotaExceeded        Reason = "QuotaExceeded"
-	NoHealthyNodes       Reason = "NoHealthyNodes"
-	LoadBalancerFailed   Reason = "LoadBalancerFailed"
-	TargetsFailed        Reason = "TargetsFailed"
-	FirewallFailed       Reason = "FirewallFailed"
+	InvalidConfiguration   Reason = "InvalidConfiguration"
+	ReplacementRefused     Reason = "ReplacementRefused"
+	SharingConflict        Reason = "SharingConflict"
+	SharingRefused         Reason = "SharingRefused"
+	OwnershipConflict      Reason = "OwnershipConflict"
+	AdoptionRefused        Reason = "AdoptionRefused"
+	IDChangeRefused        Reason = "IDChangeRefused"
+	LoadBalancerNotFound   Reason = "LoadBalancerNotFound"
+	Unsupported            Reason = "Unsupported"
+	DeletionProtected      Reason = "DeletionProtected"
+	TargetGroupNotFound    Reason = "TargetGroupNotFound"
+	ServiceNotFound        Reason = "ServiceNotFound"
+	NodeHasNoFirewall      Reason = "NodeHasNoFirewall"
+	MachineNotFound        Reason = "MachineNotFound"
+	QuotaExceeded          Reason = "QuotaExceeded"
+	NoHealthyNodes         Reason = "NoHealthyNodes"
+	CertificateUnavailable Reason = "CertificateUnavailable"
+	LoadBalancerFailed     Reason = "LoadBalancerFailed"
+	TargetsFailed          Reason = "TargetsFailed"
+	FirewallFailed         Reason = "FirewallFailed"
 )
 
 // Reasons for a Notice.
@@ -92,11 +93,11 @@ func ReasonOf(err error, fallback Reason) Reason {
 	return fallback
 }
 
-// NeedsEdit reports whether only an edit of a Service can cure err. Retrying
+// NeedsEdit reports whether only an edit of a Service, or of its Secret, can cure err. Retrying
 // would burn the quota; the edit itself starts the next pass.
 func NeedsEdit(err error) bool {
 	switch ReasonOf(err, "") {
-	case InvalidConfiguration, ReplacementRefused, IDChangeRefused, Unsupported, SharingConflict, SharingRefused:
+	case InvalidConfiguration, ReplacementRefused, IDChangeRefused, Unsupported, SharingConflict, SharingRefused, CertificateUnavailable:
 		return true
 	default:
 		return false

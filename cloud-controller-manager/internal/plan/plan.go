@@ -31,6 +31,8 @@ type Input struct {
 	Now    time.Time
 	Nodes  model.Nodes
 	Record model.Record
+	// Certificates is for certificates.Choose.
+	Certificates model.Certificates
 	// TakeOverFrom is the cluster that the Service names, even once no sign of it is left.
 	TakeOverFrom string
 	// TakenFrom is the cluster whose signs the load balancer still bears.
@@ -155,6 +157,7 @@ type Plan struct {
 	Parts   model.Parts
 	Notices []model.Notice
 	Targets TargetCount
+	Offers  []Offer
 	// Aligned takes effect once the listeners that no member asks for are gone, with all that belonged to them. Where one
 	// write sets all listeners, the members' own are in place by then too. It is zero if the plan does not see to that.
 	Aligned ID

@@ -97,16 +97,13 @@ type Observation interface {
 	Plan(p *plan.Plan)
 }
 
-// Annotations are the keys that mean the same on every cloud.
-var Annotations = &annotations.Registry{Title: "Every cloud", Prefixes: []string{"fairlead.dev/"}}
-
 var (
-	keyDeletionPolicy = annotations.Declare(Annotations, model.DeletionPolicyKey, annotations.OneOf(model.Delete, model.Retain),
+	keyDeletionPolicy = annotations.Declare(annotations.EveryCloud, model.DeletionPolicyKey, annotations.OneOf(model.Delete, model.Retain),
 		annotations.Unset("delete only what was created for this Service"),
 		"What becomes of the load balancer when the Service goes. An invalid value acts as `Retain`.")
-	keyTakeOverFrom = annotations.Declare(Annotations, model.TakeOverFromKey, annotations.Text("a cluster ID"), annotations.None,
+	keyTakeOverFrom = annotations.Declare(annotations.EveryCloud, model.TakeOverFromKey, annotations.Text("a cluster ID"), annotations.None,
 		"Allows the Service to take its load balancer from that cluster. Remove it after the move.")
-	_ = annotations.Declare(Annotations, model.ClaimKey, annotations.Text("JSON"), annotations.Unset("written by Fairlead"),
+	_ = annotations.Declare(annotations.EveryCloud, model.ClaimKey, annotations.Text("JSON"), annotations.Unset("written by Fairlead"),
 		"Which Service in which cluster holds the load balancer, and whether it was created or adopted. Tells a copy or a restored backup from the original.")
 )
 
@@ -156,7 +153,7 @@ func parse(cloud Cloud, service *v1.Service, claim model.Claim) member {
 	if common.Bad(keyDeletionPolicy) {
 		m.Policy = model.Retain
 	}
-	warn(model.UnknownAnnotation, common.Unknown(conventions.Annotations, Annotations)...)
+	warn(model.UnknownAnnotation, common.Unknown(conventions.Annotations, annotations.EveryCloud)...)
 	warn(model.AnnotationIgnored, common.Ignored()...)
 	m.ownNotices, m.invalidAnywhere = slices.Clone(m.notices), invalid(common)
 

@@ -24,15 +24,15 @@ const (
 )
 
 var (
-	keyGroup = annotations.Declare(Annotations, model.GroupKey,
+	keyGroup = annotations.Declare(annotations.EveryCloud, model.GroupKey,
 		annotations.Matching(`(`+dnsLabel+`/)?`+dnsLabel, "`GROUP` or `NAMESPACE/GROUP`, in lower-case letters, digits and dashes"), annotations.Unset("a load balancer of its own"),
 		"Services that name the same group share one load balancer. To leave a group, set the empty value. See [Sharing and replacing](sharing.md).")
-	keyAllowedNamespaces = annotations.Declare(Annotations, model.AllowedNamespacesKey,
+	keyAllowedNamespaces = annotations.Declare(annotations.EveryCloud, model.AllowedNamespacesKey,
 		annotations.List(annotations.Matching(dnsLabel+`|\*`, "a namespace or `*`")), annotations.None,
 		"The other namespaces whose Services may join this Service's group.")
-	keyReplacementPolicy = annotations.Declare(Annotations, model.ReplacementPolicyKey, annotations.OneOf(refuseReplacement, overlapReplacement),
+	keyReplacementPolicy = annotations.Declare(annotations.EveryCloud, model.ReplacementPolicyKey, annotations.OneOf(refuseReplacement, overlapReplacement),
 		annotations.Is(string(refuseReplacement)), "What becomes of an edit that needs another load balancer, and so another address.")
-	keyOverlap = annotations.Declare(Annotations, model.OverlapKey, annotations.Duration, annotations.Is("1h"),
+	keyOverlap = annotations.Declare(annotations.EveryCloud, model.OverlapKey, annotations.Duration, annotations.Is("1h"),
 		"How long the old load balancer goes on serving once the new address is published.")
 )
 
