@@ -2,7 +2,9 @@ package harness
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,19 +25,33 @@ const loadPause = 20 * time.Millisecond
 type Route struct {
 	network.Flow
 	Prefix string
+	// TLS makes the client speak it, and ask for the ServerName if there is one.
+	TLS        bool
+	ServerName string
 }
 
 // Ask sends one request, and returns the rest of the answer.
 func (w *World) Ask(route Route) (string, error) {
-	body, err := w.Cloud.Network().Get(w.Ctx, route.Flow, "/")
+	rest, _, err := w.AskAndSee(route)
+	return rest, err
+}
+
+// AskAndSee is Ask, and also returns the chain that a TLS port presented, even if no backend answered.
+func (w *World) AskAndSee(route Route) (rest string, chain []*x509.Certificate, err error) {
+	var body string
+	if route.TLS {
+		body, chain, err = w.Cloud.Network().GetTLS(w.Ctx, route.Flow, route.ServerName, "/")
+	} else {
+		body, err = w.Cloud.Network().Get(w.Ctx, route.Flow, "/")
+	}
 	if err != nil {
-		return "", fmt.Errorf("%s:%d: %w", route.To, route.Port, err)
+		return "", chain, fmt.Errorf("%s:%d: %w", route.To, route.Port, err)
 	}
 	rest, ok := strings.CutPrefix(strings.TrimSpace(body), route.Prefix)
 	if !ok {
-		return "", fmt.Errorf("%s:%d is %w %q", route.To, route.Port, errAnsweredByAnother, body)
+		return "", chain, fmt.Errorf("%s:%d is %w %q", route.To, route.Port, errAnsweredByAnother, body)
 	}
-	return rest, nil
+	return rest, chain, nil
 }
 
 // Outcome is what clients saw during a load.
@@ -44,6 +60,8 @@ type Outcome struct {
 	Failures []error
 	// Moves lists each time that a Service showed another address than at first, or none.
 	Moves []string
+	// Leaves are the certificates that TLS ports presented, each once, in the order of their first appearance.
+	Leaves []*x509.Certificate
 }
 
 // StartLoad sends requests along the routes all the time, and also after each write to the cloud.
@@ -61,8 +79,12 @@ func (w *World) StartLoad(routes []Route, services []*v1.Service) (stop func() O
 		}
 		for _, route := range routes {
 			outcome.Requests++
-			if _, err := w.Ask(route); err != nil {
+			_, chain, err := w.AskAndSee(route)
+			if err != nil {
 				outcome.Failures = append(outcome.Failures, err)
+			}
+			if len(chain) > 0 && !slices.ContainsFunc(outcome.Leaves, chain[0].Equal) {
+				outcome.Leaves = append(outcome.Leaves, chain[0])
 			}
 		}
 	}

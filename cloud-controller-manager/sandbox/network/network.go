@@ -80,9 +80,13 @@ func (n *Network) Deliver(ctx context.Context, address string, flow Flow) (net.C
 
 // Get sends one HTTP request along flow and returns the body of a 200 reply.
 func (n *Network) Get(ctx context.Context, flow Flow, path string) (string, error) {
+	return get(ctx, flow, path, func(ctx context.Context) (net.Conn, error) { return n.Dial(ctx, flow) })
+}
+
+func get(ctx context.Context, flow Flow, path string, dial func(context.Context) (net.Conn, error)) (string, error) {
 	transport := &http.Transport{
 		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return n.Dial(ctx, flow) },
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 	}
 	url := "http://" + net.JoinHostPort(flow.To, strconv.Itoa(flow.Port)) + path
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
