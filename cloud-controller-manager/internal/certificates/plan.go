@@ -64,7 +64,7 @@ func planUpload(p *plan.Plan, uploads []model.Upload, secret types.NamespacedNam
 	if id := idOf(uploads, mark); id != "" {
 		return Choice{ID: id}
 	}
-	request := Upload{plan.Resource(model.Placeholder("of Secret " + secret.String())), secret, mark}
+	request := Upload{plan.Resource(PlaceholderFor(secret)), secret, mark}
 	planned := plan.ID(1 + slices.IndexFunc(p.Ops, func(op plan.Op) bool {
 		other, uploads := op.Request.(Upload)
 		return uploads && other == request && op.Member == p.Member()
@@ -76,6 +76,11 @@ func planUpload(p *plan.Plan, uploads []model.Upload, secret types.NamespacedNam
 		})
 	}
 	return Choice{request.ID(), planned}
+}
+
+// PlaceholderFor stands for the ID of a Secret's certificate until it is uploaded.
+func PlaceholderFor(secret types.NamespacedName) string {
+	return model.Placeholder("of Secret " + secret.String())
 }
 
 // Renew is Choose for a load balancer whose settings are frozen. It follows the Secret

@@ -14,8 +14,8 @@ type Forwarder interface {
 	Backends(service *v1.Service) []string
 }
 
-// BackendChanged says that the last pass over a Service has seen an outdated backend. It waits for one that is running.
-func (r *Reconciler) BackendChanged(ctx context.Context, uid types.UID) {
+// InputChanged says that the last pass over a Service has seen an outdated backend or Secret. It waits for one that is running.
+func (r *Reconciler) InputChanged(ctx context.Context, uid types.UID) {
 	if cache, unlock, err := r.caches.lock(ctx, uid); err == nil {
 		defer unlock()
 		cache.inputs = [sha256.Size]byte{}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
@@ -39,6 +40,8 @@ type DryRun struct {
 	// Firewall is nil if the plan does not get as far as the rules.
 	Firewall *firewall.Planned
 	Disowned bool
+	// Certificates are those that its listeners have now.
+	Certificates []certificates.Served
 	// Group is NAMESPACE/GROUP for a Service that is in one, or asks for one.
 	Group string
 	// Replacement is set while the Service moves from one load balancer to another.
@@ -84,6 +87,9 @@ func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
 	}
 	if slices.ContainsFunc(p.steps.Merged().Errors, func(err error) bool { return calls.Is(err, calls.Throttled) || calls.Is(err, calls.Unavailable) }) {
 		return false // A cloud that cannot be read shows no drift, and needs no extra calls.
+	}
+	for _, s := range plans {
+		s.noteServed(s.planned, s.result, s.servedNow()) // The cloud may have renewed a certificate of its own.
 	}
 	_, differs := p.statusPatch()
 	return differs || p.journal != nil && len(p.journal.notesOn(service.UID)) > 0 || slices.ContainsFunc(plans, simulated.changes)
@@ -240,7 +246,7 @@ func (s simulated) describePlan(rules *firewall.Planned, shown func(plan.Op) boo
 		run.Changes = append(run.Changes, plan.Op{Action: plan.Remove, Summary: "release the load balancer without deleting it: " + why, InCluster: true})
 	}
 	if s.lb != nil {
-		run.LoadBalancer = &s.evidence.Info
+		run.LoadBalancer, run.Certificates = &s.evidence.Info, s.servedNow()
 	}
 	return run
 }

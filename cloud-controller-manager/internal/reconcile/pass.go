@@ -106,7 +106,9 @@ func (p *pass) converge(ctx context.Context) (*planned, *plan.Result) {
 	pl := p.prepare(ctx)
 	result := p.execute(ctx, pl)
 	p.absorb(pl, result)
-	p.remember(pl, result)
+	if p.remember(pl, result); p.journal == nil {
+		p.noteServed(pl, result, p.served(pl, result.Done, result.Resolve))
+	}
 	p.fail(p.Records.Unsaved(p.service.UID))
 
 	switch id := pl.evidence.Info.ID; {

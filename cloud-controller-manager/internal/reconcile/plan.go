@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ownership"
@@ -47,6 +48,9 @@ type planned struct {
 	// claimed is the operation after which the Service has a load balancer to work on, if there is one.
 	claimed plan.ID
 	created plan.ID
+	// observedAll is set if the plan rests on all the load balancer's settings, and not only its targets.
+	observedAll  bool
+	certificates model.Certificates
 }
 
 // prepare observes, decides and plans. It writes nothing.
@@ -75,7 +79,7 @@ func (p *pass) prepare(ctx context.Context) *planned {
 
 func (p *pass) observeDriver(ctx context.Context, pl *planned, goal plan.Goal, record model.Record) Observation {
 	pl.Parts = record.Parts
-	return p.driver.Observe(ctx, pl.lb, plan.Input{
+	in := plan.Input{
 		Goal: goal, Now: time.Now(), Nodes: p.nodes, Record: record, TakeOverFrom: p.member.TakeOverFrom, TakenFrom: pl.decision.TakenFrom,
 		MayAdopt: func(what string) (err error) {
 			for _, m := range p.members() {
@@ -86,7 +90,11 @@ func (p *pass) observeDriver(ctx context.Context, pl *planned, goal plan.Goal, r
 		Proving:    p.standIn != nil && p.standIn.proving,
 		Superseded: p.isSuperseded(pl),
 		Frozen:     pl.decision.Verdict == ownership.Hold, TargetsOnly: p.depth == targetsOnly && pl.vanished == "" && pl.lb != nil,
-	}, p.Targets)
+	}
+	if pl.observedAll = goal == plan.Serve && !in.TargetsOnly; pl.observedAll {
+		in.Certificates = p.observeCertificates(ctx, pl)
+	}
+	return p.driver.Observe(ctx, pl.lb, in, p.Targets)
 }
 
 func (p *pass) isSuperseded(pl *planned) bool {
@@ -312,6 +320,12 @@ func (p *pass) execute(ctx context.Context, pl *planned) *plan.Result {
 		case annotateService:
 			r.claim.ID = outputs.Resolve(r.ID())
 			return plan.Op{}.Outcome(p.annotate(ctx, p.claimAnnotations(r.claim)))
+		case certificates.Upload:
+			id, err := p.Certificates.Upload(ctx, r)
+			if err == nil {
+				outputs.IDs[r.ID()] = id
+			}
+			return op.Outcome(err)
 		case awaitFirewall:
 			return p.Firewall.Await(ctx, p.service.UID, FirewallPatience).Outcome()
 		default:

@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
@@ -65,12 +66,13 @@ type Config struct {
 	// AdoptIn selects the namespaces whose Services may adopt and take over.
 	AdoptIn labels.Selector
 
-	Cloud     Cloud
-	Machines  *machines.Directory
-	Endpoints *endpoints.Watcher
-	Targets   targets.Client
-	Firewall  *firewall.Writer
-	Records   *store.Records
+	Cloud        Cloud
+	Machines     *machines.Directory
+	Endpoints    *endpoints.Watcher
+	Targets      targets.Client
+	Firewall     *firewall.Writer
+	Records      *store.Records
+	Certificates *certificates.Keeper
 
 	Client   kubernetes.Interface
 	Services corelisters.ServiceLister

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
@@ -149,6 +150,7 @@ func (r *Reconciler) describeMove(p *pass, before *v1.Service, rules map[types.U
 		p.steps[plan.Firewall].Add(nil, own.Errors)
 		if published := lodged && owner == home.StandIn().UID || !lodged && s.standIn == nil; published || run.Firewall == nil {
 			run.LoadBalancer, run.Targets, run.Firewall = part.LoadBalancer, s.TargetsOf(name), part.Firewall
+			run.Certificates = slices.DeleteFunc(part.Certificates, func(c certificates.Served) bool { return c.Service != name })
 		}
 	}
 	if !listed[uid] {

@@ -1,6 +1,6 @@
 // Package store keeps Fairlead's records in the cluster: which Service holds
 // which load balancer and how far it has come, who needs which firewall rules, and
-// which rules and targets are ours.
+// which rules, targets and certificates are ours.
 //
 // Each record is a Lease in kube-system. A Lease outlives its Service, is out of
 // reach of tools that rewrite manifests, and is something that every
@@ -38,6 +38,7 @@ const (
 	rosterKind     = "roster"
 	needsKind      = "needs"
 	rulesKind      = "firewall"
+	uploadKind     = "certificate"
 	targetsKind    = "targets"
 )
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/binding"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/firewallrule"
@@ -49,7 +51,8 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*reconcile.Reconcil
 	rules, rulesErr := store.LoadRules(ctx, leases)
 	needs, needsErr := store.LoadNeeds(ctx, leases)
 	sharedTargets, targetsErr := store.LoadTargets(ctx, leases)
-	if err := cmp.Or(recordsErr, rulesErr, needsErr, targetsErr); err != nil {
+	uploads, uploadsErr := store.LoadUploads(ctx, leases)
+	if err := cmp.Or(recordsErr, rulesErr, needsErr, targetsErr, uploadsErr); err != nil {
 		return nil, err
 	}
 	clusterID, err := p.clusterID(ctx, records)
@@ -70,6 +73,13 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*reconcile.Reconcil
 		Services:  p.Services,
 		Events:    report.Events{Recorder: p.Recorder},
 	})
+	var cloudCertificates certificates.Cloud = noCertificates{}
+	if account, ok := p.Account.(interface {
+		Certificates(string) certificates.Cloud
+	}); ok {
+		cloudCertificates = account.Certificates(clusterID)
+	}
+	reconciler.Certificates = certificates.NewKeeper(cloudCertificates, certificates.NewSecrets(p.Client.CoreV1()), uploads, reconciler.Cloud.Conventions().VisibleWithin)
 	reconciler.Firewall = firewall.NewWriter(p.Account, rules, needs, p.Services, func(service *v1.Service) bool {
 		return reconciler.Serves(service) || reconciler.Holds(service)
 	})
@@ -133,4 +143,10 @@ func WatchResources(ctx, lifetime context.Context, config *rest.Config, account 
 		shared.Endpoints.Succeed(watched.Bindings)
 	}
 	return watched, nil
+}
+
+type noCertificates struct{ certificates.Cloud }
+
+func (noCertificates) Expiries(context.Context, []string) (map[string]time.Time, error) {
+	return nil, nil
 }

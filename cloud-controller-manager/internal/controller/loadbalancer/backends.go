@@ -1,7 +1,6 @@
 package loadbalancer
 
 import (
-	"context"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -48,8 +47,7 @@ func (c *Controller) watchBackends(services coreinformers.TypedServiceInformer) 
 	})
 	changed := func(backend cache.ObjectName) {
 		for _, service := range forwarders(backend) {
-			c.update(service.UID, func(w *work) { w.backendChanged = true })
-			c.enqueue(service, reconcile.Edited)
+			c.inputChanged(service)
 		}
 	}
 	_, err = informer.AddTypedEventHandler(coreinformers.ServiceDetailedHandlerFuncs{
@@ -66,12 +64,4 @@ func (c *Controller) watchBackends(services coreinformers.TypedServiceInformer) 
 		DeleteFunc: func(last coreinformers.DeletedService) { changed(last.GetObjectName()) },
 	})
 	return err
-}
-
-// noteChangedBackends is for a worker, since a watch must not wait for a pass.
-func (c *Controller) noteChangedBackends(ctx context.Context, service *v1.Service) {
-	var changed bool
-	if c.update(service.UID, func(w *work) { changed, w.backendChanged = w.backendChanged, false }); changed {
-		c.reconciler.BackendChanged(ctx, service.UID)
-	}
 }

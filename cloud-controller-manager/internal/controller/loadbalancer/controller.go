@@ -90,6 +90,7 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 	if err := c.watch(services, nodes); err != nil {
 		return err
 	}
+	c.followSecrets(ctx)
 	legacyregistry.CustomMustRegister(report.ServiceStates(c.served))
 	for _, last := range c.reconciler.Unfinished() {
 		if service, _ := c.lookup(keyOf(last)); service == nil {
@@ -192,7 +193,7 @@ func (c *Controller) next(ctx context.Context, queue workqueue.TypedInterface[ke
 		trigger, due = reconcile.FollowUp, true
 	}
 	if due {
-		c.noteChangedBackends(ctx, service)
+		c.noteChangedInputs(ctx, service)
 	}
 	if due && c.Sync(ctx, service, trigger).Next == plan.Rest && gone {
 		c.update(key.uid, func(w *work) { w.deleted = nil })

@@ -1,6 +1,7 @@
 package loadbalancer
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 type work struct {
 	// trigger, if set, is to be served at once.
 	trigger *reconcile.Trigger
-	// backendChanged is set if the next pass must not rely on the last.
-	backendChanged bool
+	// inputChanged is set if the next pass must not rely on the last.
+	inputChanged bool
 	// followUp, if set, is when the last pass wanted another.
 	followUp time.Time
 	// wake, if set, is when a wait is over. Drift checks go on until then.
@@ -78,6 +79,20 @@ func (c *Controller) enqueue(service *v1.Service, trigger reconcile.Trigger) {
 		c.urgent.Add(keyOf(service))
 	} else {
 		c.queue.Add(keyOf(service))
+	}
+}
+
+// inputChanged is for a change of another object that the Service's passes read.
+func (c *Controller) inputChanged(service *v1.Service) {
+	c.update(service.UID, func(w *work) { w.inputChanged = true })
+	c.enqueue(service, reconcile.Edited)
+}
+
+// noteChangedInputs is for a worker, since a watch must not wait for a pass.
+func (c *Controller) noteChangedInputs(ctx context.Context, service *v1.Service) {
+	var changed bool
+	if c.update(service.UID, func(w *work) { changed, w.inputChanged = w.inputChanged, false }); changed {
+		c.reconciler.InputChanged(ctx, service.UID)
 	}
 }
 

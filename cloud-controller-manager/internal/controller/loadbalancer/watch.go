@@ -71,6 +71,7 @@ func (c *Controller) serviceUpdated(before, after *v1.Service) {
 		return
 	}
 	c.reconciler.Notice(after)
+	c.reconciler.Certificates.Nudge()
 	if reconcile.NamesGroup(after) && c.reconciler.Restated(before, after) {
 		c.members.touch()
 	}
@@ -110,6 +111,7 @@ func (c *Controller) serviceDeleted(service *v1.Service) {
 		c.update(service.UID, func(w *work) { w.deleted = last })
 	}
 	c.queue.Add(keyOf(service))
+	c.reconciler.Certificates.Nudge()
 	if service.Spec.Type == v1.ServiceTypeNodePort || service.Spec.Type == v1.ServiceTypeLoadBalancer {
 		c.firewalls.Add(firewallJob{})
 	}
