@@ -83,6 +83,10 @@ controllers: []
 loadBalancerClasses: []
 # A label selector for the namespaces that may adopt load balancers. Empty means all.
 adoptionNamespaceSelector: ""
+# Lets Fairlead read Secrets, for fairlead.dev/tls-secret: see docs/tls.md.
+tlsSecrets:
+  # Empty means none, and ["*"] all. Each namespace must exist.
+  namespaces: []
 # A duration such as 90s. Empty means the cloud's default.
 driftInterval: ""
 

@@ -43,6 +43,15 @@ spec:
           annotations:
             summary: Services have been waiting for the cloud for 30 minutes.
             description: '{{ $value }} waiting. "fairlead status" names them.'
+        - alert: FairleadCertificateExpiresSoon
+          # Issuers renew long before, so by now a renewal is failing.
+          expr: min by (service_namespace, service_name, certificate) (fairlead_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Service {{ $labels.service_namespace }}/{{ $labels.service_name }} serves a certificate that expires within a week, or has expired.
+            description: 'It is {{ $labels.certificate }}. "fairlead status" shows its Secret, and why a renewal was not taken.'
         - alert: FairleadCloudCallsDenied
           expr: sum by (operation) (rate(fairlead_cloud_calls_total{result="denied"}[15m])) > 0
           for: 20m

@@ -164,3 +164,12 @@ func withoutKey(err error, pem PEM) error {
 	}
 	return err
 }
+
+// SecretOf returns the NAMESPACE/NAME that an upload came from, if a record tells.
+func (k *Keeper) SecretOf(upload model.Upload) string {
+	record, _ := k.records.Get(upload.UploadMark)
+	return record.From
+}
+
+// HasUploads reports whether the records know of any.
+func (k *Keeper) HasUploads() bool { return len(k.records.All()) > 0 }

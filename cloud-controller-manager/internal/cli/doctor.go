@@ -9,9 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/doctor"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/terminal"
@@ -99,7 +103,7 @@ func (c *doctorCommand) examine(ctx context.Context, options wiring.Options, ser
 		}
 		features := doctor.Features{
 			Nodes: options.Nodes, FirewallRules: options.FirewallRules, Bindings: options.Bindings && onAWS, PodTargets: onAWS,
-			BesideLBC: evidence.DefinesBindings, LBCBindings: options.LBCBindings && onAWS,
+			BesideLBC: evidence.DefinesBindings, LBCBindings: options.LBCBindings && onAWS, TLSSecrets: namedSecrets(ctx, cluster, options),
 		}
 		findings = slices.Concat(findings, []doctor.Finding{doctor.Credentials.Pass("The API server at %s accepts the kubeconfig", cluster.config.Host)},
 			doctor.CheckRBAC(ctx, cluster.client, serviceAccount, features), doctor.CheckCompetitors(ctx, cluster.client, options.Scope, features), abandoned)
@@ -113,6 +117,19 @@ func (c *doctorCommand) examine(ctx context.Context, options wiring.Options, ser
 		findings = append(findings, account.Examine(ctx, subject)...)
 	}
 	return findings
+}
+
+// namedSecrets leaves a failure to list the Services to the other checks.
+func namedSecrets(ctx context.Context, c cluster, options wiring.Options) (secrets []types.NamespacedName) {
+	store, _ := snapshot(ctx, c.client.CoreV1().Services(metav1.NamespaceAll).List)
+	for _, service := range allIn(corelisters.NewServiceLister(store)) {
+		for _, secret := range certificates.SecretsIn(service, annotations.NewReader(service.Annotations)) {
+			if options.Scope.Wants(service) && !slices.Contains(secrets, secret) {
+				secrets = append(secrets, secret)
+			}
+		}
+	}
+	return secrets
 }
 
 func (c *doctorCommand) reachCluster(ctx context.Context) (cluster, error) {

@@ -82,7 +82,7 @@ func (c *orphansCommand) run(command *cobra.Command, _ []string) error {
 	}
 	finder := orphans.Finder{Cluster: s.Config, Inventory: s.account.Inventory(s.ClusterID), MinAge: c.minAge}
 	progress := terminal.StartProgress(command.ErrOrStderr(), "Looking for orphans", 0)
-	found, err := finder.Find(command.Context())
+	found, err := findOrphans(command, finder)
 	if progress.Stop(); err != nil {
 		return err
 	}
@@ -105,6 +105,23 @@ func (c *orphansCommand) run(command *cobra.Command, _ []string) error {
 	default:
 		return exitFindings
 	}
+}
+
+// findOrphans does without the certificates under a role from before they could be uploaded.
+func findOrphans(command *cobra.Command, finder orphans.Finder) ([]orphans.Orphan, error) {
+	found, err := finder.Find(command.Context())
+	if err != nil {
+		return nil, err
+	}
+	uploads, err := finder.Certificates(command.Context())
+	if calls.Is(err, calls.Denied) {
+		out := terminal.NewPrinter(command.ErrOrStderr())
+		out.Line(terminal.Plain.Textf("Certificates from Secrets were not checked: %v", err))
+		return found, out.Flush()
+	} else if err != nil {
+		return nil, fmt.Errorf("list the certificates: %w", err)
+	}
+	return append(found, uploads...), nil
 }
 
 // confirm asks on standard error, which leaves standard output to the result.
@@ -153,7 +170,7 @@ func (c *orphansCommand) print(out *terminal.Printer, report orphansReport) {
 		if entry.Deleted {
 			deleted++
 		} else if entry.Error != "" {
-			out.Line(terminal.Red.Textf("%s: ", entry.Service.Describe()), terminal.Plain.Text(entry.Error))
+			out.Line(terminal.Red.Textf("%s: ", entry.Describe()), terminal.Plain.Text(entry.Error))
 		}
 	}
 	spared := len(report.Orphans) - deleted - len(remaining)
@@ -174,7 +191,7 @@ func printOrphanTable(out *terminal.Printer, report orphansReport) {
 		if !entry.CreatedAt.IsZero() {
 			age = duration.HumanDuration(max(0, time.Since(entry.CreatedAt)))
 		}
-		first := []terminal.Span{terminal.Plain.Text(entry.Service.Describe()), terminal.Plain.Text(age), orphanState(entry)}
+		first := []terminal.Span{terminal.Plain.Text(entry.Describe()), terminal.Plain.Text(age), orphanState(entry)}
 		for _, resource := range entry.Resources {
 			rows = append(rows, append(first, terminal.Plain.Text(strings.ReplaceAll(string(resource.Kind), "_", " ")),
 				terminal.Plain.Text(resource.Name), terminal.Plain.Text(strings.Join(resource.Addresses, ","))))
@@ -185,10 +202,11 @@ func printOrphanTable(out *terminal.Printer, report orphansReport) {
 }
 
 var sparedBecause = map[orphans.Exemption]string{
-	orphans.Retained:     "retained",
-	orphans.ServesOthers: "serves another cluster",
-	orphans.TooYoung:     "under --min-age",
-	orphans.AgeUnknown:   "needs --min-age=0",
+	orphans.Retained:         "retained",
+	orphans.ServesOthers:     "serves another cluster",
+	orphans.CertificateInUse: "a load balancer has it",
+	orphans.TooYoung:         "under --min-age",
+	orphans.AgeUnknown:       "needs --min-age=0",
 }
 
 func orphanState(entry orphanEntry) terminal.Span {

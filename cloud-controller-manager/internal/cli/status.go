@@ -107,6 +107,7 @@ func (c *statusCommand) fromCloud(command *cobra.Command, s *session, cluster cl
 	for i, e := range entries {
 		result.Services[i].observe(e.run, s.Cloud.Conventions().TellsHealth)
 	}
+	result.addCertificates(command.Context(), s.Certificates.Cloud, entries)
 	return result, nil
 }
 
@@ -166,6 +167,12 @@ func printStatus(out *terminal.Printer, result statusResult) {
 		if s.Replacement != nil {
 			out.Line()
 			out.Line(terminal.Bold.Text(s.Namespace+"/"+s.Name+": "), terminal.Plain.Text(s.Replacement.String()))
+		}
+		for i, certificate := range s.Certificates {
+			if i == 0 {
+				out.Line()
+			}
+			out.Line(terminal.Bold.Text(s.Namespace+"/"+s.Name+": "), terminal.Plain.Text(certificate.String()))
 		}
 		if s.LastError != nil {
 			out.Line()

@@ -32,9 +32,10 @@ type serviceStatus struct {
 	Group       string           `json:"group,omitempty"`
 	Replacement *replacementView `json:"replacement,omitempty"`
 	// Addresses are those that the Service publishes.
-	Addresses []string       `json:"addresses"`
-	Targets   *targetsStatus `json:"targets,omitempty"`
-	Firewall  firewallState  `json:"firewall"`
+	Addresses    []string          `json:"addresses"`
+	Targets      *targetsStatus    `json:"targets,omitempty"`
+	Firewall     firewallState     `json:"firewall"`
+	Certificates []certificateView `json:"certificates,omitempty"`
 	// PendingChanges counts the writes to the cloud that plan would list.
 	PendingChanges int        `json:"pendingChanges"`
 	LastError      *lastError `json:"lastError,omitempty"`

@@ -19,6 +19,8 @@ type Features struct {
 	Nodes, FirewallRules, Bindings, PodTargets bool
 	// BesideLBC says whether the cluster defines the AWS Load Balancer Controller's bindings, and LBCBindings whether they are served.
 	BesideLBC, LBCBindings bool
+	// TLSSecrets are those that Services name.
+	TLSSecrets []types.NamespacedName
 }
 
 // need is what the controller does to one resource.
@@ -26,11 +28,13 @@ type need struct {
 	// resource is as kubectl spells it: plural[.group][/subresource].
 	resource string
 	verbs    []string
-	// namespace is empty for all.
-	namespace string
+	// namespace and name are empty for all.
+	namespace, name string
 	// onlyFor names the one feature that fails without it, if the rest would work.
 	onlyFor string
 }
+
+const tlsSecrets = "fairlead.dev/tls-secret"
 
 // needs is what the shipped roles grant. A test keeps the two equal.
 func (f Features) needs() []need {
@@ -58,13 +62,16 @@ func (f Features) needs() []need {
 		on("targetgroupbindings.elbv2.k8s.aws/status", "patch"), on("services", "get"), on("configmaps", "get", "create", "update", "delete"))
 	add(f.PodTargets, "pod targets", on("endpointslices.discovery.k8s.io", "list", "watch"), on("pods", "get", "list", "watch"), on("pods/status", "patch"))
 	add(true, "/metrics on the secure port", on("tokenreviews.authentication.k8s.io", "create"), on("subjectaccessreviews.authorization.k8s.io", "create"))
+	for _, secret := range f.TLSSecrets {
+		add(true, tlsSecrets, need{resource: "secrets", verbs: []string{"list", "watch"}, namespace: secret.Namespace, name: secret.Name})
+	}
 	return all
 }
 
 func (n need) attributes(verb string) authorizationv1.ResourceAttributes {
 	resource, subresource, _ := strings.Cut(n.resource, "/")
 	resource, group, _ := strings.Cut(resource, ".")
-	return authorizationv1.ResourceAttributes{Namespace: n.namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource}
+	return authorizationv1.ResourceAttributes{Namespace: n.namespace, Name: n.name, Verb: verb, Group: group, Resource: resource, Subresource: subresource}
 }
 
 // CheckRBAC asks the API server what the controller's ServiceAccount may do.
@@ -84,7 +91,7 @@ func CheckRBAC(ctx context.Context, client kubernetes.Interface, account types.N
 		if !slices.Contains(purposes, n.onlyFor) {
 			purposes = append(purposes, n.onlyFor)
 		}
-		text := strings.Join(verbs, ", ") + " " + n.resource
+		text := strings.TrimSpace(strings.Join(verbs, ", ") + " " + n.resource + " " + n.name)
 		if n.namespace != "" {
 			text += " in " + n.namespace
 		}
@@ -99,7 +106,11 @@ func CheckRBAC(ctx context.Context, client kubernetes.Interface, account types.N
 	}
 	var findings []Finding
 	for _, purpose := range purposes {
-		findings = append(findings, RBAC.Warn("For %s, ServiceAccount %s must be able to %s", purpose, account, strings.Join(denied[purpose], "; ")).Fix(fix))
+		finding := RBAC.Warn("For %s, ServiceAccount %s must be able to %s", purpose, account, strings.Join(denied[purpose], "; ")).Fix(fix)
+		if purpose == tlsSecrets {
+			finding = finding.Fix("Add the namespace to the chart's tlsSecrets.namespaces, or apply manifests/tls-secrets.yaml there")
+		}
+		findings = append(findings, finding)
 	}
 	return findings
 }

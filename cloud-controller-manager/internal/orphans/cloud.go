@@ -36,9 +36,10 @@ const (
 	LoadBalancer  Kind = "load_balancer"
 	TargetGroup   Kind = "target_group"
 	SecurityGroup Kind = "security_group"
+	Certificate   Kind = "certificate"
 )
 
-var kinds = []Kind{LoadBalancer, TargetGroup, SecurityGroup}
+var kinds = []Kind{LoadBalancer, TargetGroup, SecurityGroup, Certificate}
 
 // Resource is one thing in the cloud.
 type Resource struct {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/store"
@@ -29,12 +30,16 @@ const DefaultMinAge = time.Hour
 type Orphan struct {
 	Service Owner `json:"service"`
 	// Group is NAMESPACE/GROUP if it was made for one.
-	Group     string     `json:"group,omitempty"`
+	Group string `json:"group,omitempty"`
+	// Secret is the NAMESPACE/NAME, or "unknown", for a certificate. Service is then empty.
+	Secret    string     `json:"secret,omitempty"`
 	Resources []Resource `json:"resources"`
 	// CreatedAt is zero if neither the cloud nor the records tell.
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// Spared is empty if it may be deleted.
 	Spared Exemption `json:"spared,omitempty"`
+
+	upload model.Upload
 }
 
 // Exemption is why an orphan is spared.
@@ -42,10 +47,11 @@ type Exemption string
 
 // The exemptions.
 const (
-	Retained     Exemption = "Retained"
-	TooYoung     Exemption = "TooYoung"
-	AgeUnknown   Exemption = "AgeUnknown"
-	ServesOthers Exemption = "ServesOthers"
+	Retained         Exemption = "Retained"
+	TooYoung         Exemption = "TooYoung"
+	AgeUnknown       Exemption = "AgeUnknown"
+	ServesOthers     Exemption = "ServesOthers"
+	CertificateInUse Exemption = "CertificateInUse"
 )
 
 func (o Orphan) loadBalancerIDs() []string {
@@ -160,6 +166,7 @@ type cluster struct {
 	uids sets.Set[types.UID]
 	// These are in lower case.
 	ids, names, addresses sets.Set[string]
+	secrets               []types.NamespacedName
 }
 
 // readCluster reads the Services before the records. A release drops its claim
@@ -182,6 +189,7 @@ func (f Finder) readCluster(ctx context.Context) (cluster, error) {
 	}
 	for i := range services.Items {
 		c.add(&services.Items[i], f.Cluster.Cloud)
+		c.secrets = append(c.secrets, certificates.SecretsIn(&services.Items[i], annotations.NewReader(services.Items[i].Annotations))...)
 	}
 	for _, roster := range claims.Rosters() {
 		if slices.ContainsFunc(roster.Seats, func(seat model.Seat) bool { return c.uids.Has(seat.UID) }) {

@@ -45,7 +45,13 @@ func (f Finder) Count(ctx context.Context, interval time.Duration) {
 }
 
 func (f Finder) countOnce(ctx context.Context) error {
-	found, err := f.Find(calls.WithSnapshot(ctx))
+	ctx = calls.WithSnapshot(ctx)
+	found, err := f.Find(ctx)
+	if err == nil && f.Cluster.Certificates.HasUploads() { // Other clusters need neither the calls nor their permission.
+		var uploads []Orphan
+		uploads, err = f.Certificates(ctx)
+		found = append(found, uploads...)
+	}
 	if err != nil {
 		return err
 	}

@@ -56,6 +56,9 @@ func (f Finder) Remove(ctx context.Context, agreed []Orphan, done func(int, erro
 func (f Finder) advance(ctx context.Context, agreed Orphan) error {
 	ctx, cancel := context.WithTimeout(ctx, reconcile.PassTimeout)
 	defer cancel()
+	if agreed.Secret != "" {
+		return f.removeCertificate(ctx, agreed.upload)
+	}
 	step, err := f.removeOnce(ctx, agreed)
 	switch err = errors.Join(append(step.Errors, err)...); {
 	case model.ReasonOf(err, "") == model.DeletionProtected:

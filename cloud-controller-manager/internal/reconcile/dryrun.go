@@ -88,11 +88,13 @@ func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
 	if slices.ContainsFunc(p.steps.Merged().Errors, func(err error) bool { return calls.Is(err, calls.Throttled) || calls.Is(err, calls.Unavailable) }) {
 		return false // A cloud that cannot be read shows no drift, and needs no extra calls.
 	}
+	if _, differs := p.statusPatch(); differs || p.journal != nil && len(p.journal.notesOn(service.UID)) > 0 || slices.ContainsFunc(plans, simulated.changes) {
+		return true
+	}
 	for _, s := range plans {
 		s.noteServed(s.planned, s.result, s.servedNow()) // The cloud may have renewed a certificate of its own.
 	}
-	_, differs := p.statusPatch()
-	return differs || p.journal != nil && len(p.journal.notesOn(service.UID)) > 0 || slices.ContainsFunc(plans, simulated.changes)
+	return false
 }
 
 func (s simulated) changes() bool {
