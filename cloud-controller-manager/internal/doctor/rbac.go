@@ -108,7 +108,7 @@ func CheckRBAC(ctx context.Context, client kubernetes.Interface, account types.N
 	for _, purpose := range purposes {
 		finding := RBAC.Warn("For %s, ServiceAccount %s must be able to %s", purpose, account, strings.Join(denied[purpose], "; ")).Fix(fix)
 		if purpose == tlsSecrets {
-			finding = finding.Fix("Add the namespace to the chart's tlsSecrets.namespaces, or apply manifests/tls-secrets.yaml there")
+			finding.Fix = "Add the namespace to the chart's tlsSecrets.namespaces, or apply manifests/tls-secrets.yaml there"
 		}
 		findings = append(findings, finding)
 	}
