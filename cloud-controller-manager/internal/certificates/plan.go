@@ -1,6 +1,7 @@
 package certificates
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func Choose(p *plan.Plan, in plan.Input, server Server, secret types.NamespacedN
 	switch {
 	case !asked:
 	case read.Err != nil:
-		p.Fail(plan.LoadBalancer, read.Err)
+		p.Fail(plan.LoadBalancer, Lacking(read.Err))
 	case !in.Now.Before(certificate.NotAfter):
 		p.Fail(plan.LoadBalancer, unusable(secret, "its certificate expired at %s; renew it", timestamp(certificate.NotAfter)))
 	case !slices.Contains(server.Keys, certificate.Key):
@@ -52,7 +53,7 @@ func Choose(p *plan.Plan, in plan.Input, server Server, secret types.NamespacedN
 		wait.Until = certificate.NotBefore
 		p.Add(plan.Op{Wait: wait})
 	case uploads.Err != nil:
-		p.Fail(plan.LoadBalancer, fmt.Errorf("look for the certificate of Secret %s in the cloud: %w", secret, uploads.Err))
+		p.Fail(plan.LoadBalancer, Lacking(fmt.Errorf("look for the certificate of Secret %s in the cloud: %w", secret, uploads.Err)))
 	default:
 		return planUpload(p, uploads.Value, secret, certificate)
 	}
@@ -110,6 +111,19 @@ func idOf(uploads []model.Upload, mark model.UploadMark) string {
 func unusable(secret types.NamespacedName, format string, args ...any) error {
 	return model.Refuse(model.CertificateUnavailable, "cannot use Secret %s: %s. Until then its TLS ports keep the certificate that they have, or stay closed if they have none",
 		secret, fmt.Sprintf(format, args...))
+}
+
+type lacking struct{ error }
+
+func (l lacking) Unwrap() error { return l.error }
+
+// Lacking marks an error that leaves a Secret's ports without its certificate, and holds up nothing else.
+func Lacking(err error) error { return lacking{err} }
+
+// IsLacking also holds for a Secret that cannot be used.
+func IsLacking(err error) bool {
+	_, marked := errors.AsType[lacking](err)
+	return marked || model.ReasonOf(err, "") == model.CertificateUnavailable
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ownership"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
@@ -145,7 +146,8 @@ func newSeat(service *v1.Service, home model.Claim) model.Seat {
 func (r *Reconciler) versionOf(roster model.Roster, m member) *model.Version {
 	version := &model.Version{Annotations: maps.Clone(m.inForce), Spec: *m.Service.Spec.DeepCopy()}
 	maps.DeleteFunc(version.Annotations, func(key, _ string) bool {
-		return key == m.IDKey || !r.conventions.Annotations.Declares(key) && key != v1.AnnotationLoadBalancerSourceRangesKey && key != model.AllowedNamespacesKey
+		return key == m.IDKey || !r.conventions.Annotations.Declares(key) &&
+			key != v1.AnnotationLoadBalancerSourceRangesKey && key != model.AllowedNamespacesKey && key != certificates.KeySecrets.Name()
 	})
 	if roster.Replaces != nil && strings.EqualFold(m.Name, roster.Replaces.Name) {
 		delete(version.Annotations, r.conventions.Name.Name()) // The old load balancer has that name.

@@ -73,7 +73,7 @@ func (p *pass) noteServed(pl *planned, result *plan.Result, served []certificate
 // withoutUnusableSecrets is for judging whether a load balancer has taken a member. One that waits for
 // its Secret must get its address, or no certificate authority could reach it.
 func withoutUnusableSecrets(step plan.Step) plan.Step {
-	step.Errors = slices.DeleteFunc(slices.Clone(step.Errors), func(err error) bool { return model.ReasonOf(err, "") == model.CertificateUnavailable })
+	step.Errors = slices.DeleteFunc(slices.Clone(step.Errors), certificates.IsLacking)
 	return step
 }
 

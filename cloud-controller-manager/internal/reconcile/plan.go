@@ -322,10 +322,11 @@ func (p *pass) execute(ctx context.Context, pl *planned) *plan.Result {
 			return plan.Op{}.Outcome(p.annotate(ctx, p.claimAnnotations(r.claim)))
 		case certificates.Upload:
 			id, err := p.Certificates.Upload(ctx, r)
-			if err == nil {
-				outputs.IDs[r.ID()] = id
+			if err != nil {
+				return op.Outcome(certificates.Lacking(err))
 			}
-			return op.Outcome(err)
+			outputs.IDs[r.ID()] = id
+			return op.Outcome(nil)
 		case awaitFirewall:
 			return p.Firewall.Await(ctx, p.service.UID, FirewallPatience).Outcome()
 		default:
