@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/digitalocean/godo"
 
@@ -99,6 +100,11 @@ func (d *DigitalOcean) Leftovers(ctx context.Context) ([]string, error) {
 	left, err := d.NodeRules(ctx)
 	for _, lb := range d.API.LoadBalancers() {
 		left = append(left, "load balancer "+lb.ID)
+	}
+	for _, certificate := range d.API.Certificates() {
+		if strings.HasPrefix(certificate.Name, "fairlead-") {
+			left = append(left, "certificate "+certificate.ID)
+		}
 	}
 	for _, fw := range d.API.Firewalls() {
 		if len(fw.OutboundRules) == 0 {

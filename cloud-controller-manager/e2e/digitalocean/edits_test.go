@@ -20,7 +20,7 @@ func TestDigitalOceanEdits(t *testing.T) {
 
 	w.Subtest("settings come and go in place", func(t *testing.T, w *harness.World) {
 		values := harness.DOValues{
-			"protocol": "http", "redirect-http-to-https": "true", "enable-proxy-protocol": "true", "enable-backend-keepalive": "true",
+			"protocol": "http", "enable-proxy-protocol": "true", "enable-backend-keepalive": "true",
 			"disable-lets-encrypt-dns-records": "true", "http-idle-timeout-seconds": "90", "allow-rules": "ip:198.51.100.7", "deny-rules": "ip:203.0.113.9",
 			"sticky-sessions-type": "cookies", "sticky-sessions-cookie-name": "a", "sticky-sessions-cookie-ttl": "5", "override-health-check": "",
 		}

@@ -114,7 +114,8 @@ func (w *World) DOCases() []DOCase {
 			Want: func(r *lb, _ *v1.Service) {
 				r.StickySessions = &godo.StickySessions{Type: "cookies", CookieName: "Cart", CookieTtlSeconds: 300}
 			}},
-		{Name: "redirect", Annotations: DOValues{"type": "REGIONAL", "redirect-http-to-https": "true"}, Want: func(r *lb, _ *v1.Service) { r.RedirectHttpToHttps = true }},
+		{Name: "redirect", Annotations: DOValues{"type": "REGIONAL", "certificate-id": certificate, "redirect-http-to-https": "true"}, edits: web,
+			Want: func(r *lb, s *v1.Service) { https(r, s); r.RedirectHttpToHttps = true }},
 		{Name: "proxy", Annotations: DOValues{"type": "REGIONAL", "enable-proxy-protocol": "true"}, Want: func(r *lb, _ *v1.Service) { r.EnableProxyProtocol = true }},
 		{Name: "proxy-on-network-type", Annotations: DOValues{"type": "REGIONAL_NETWORK", "enable-proxy-protocol": "true"},
 			Want: func(r *lb, _ *v1.Service) { r.EnableProxyProtocol = true }, Warns: "Caveat"},

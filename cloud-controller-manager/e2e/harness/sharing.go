@@ -128,9 +128,8 @@ func (w *World) AwaitPorts(service *v1.Service, ports ...int) {
 	w.Await(fmt.Sprintf("the load balancer of %s has ports %v", service.Name, ports), func() error { return Same(ports, w.LoadBalancerOf(service).Ports) })
 }
 
-// AwaitMove waits until the Service shows another address than this copy does, and the nodes know of it.
-// The first request there must be answered.
-func (w *World) AwaitMove(service *v1.Service) (moved *v1.Service) {
+// AwaitNewAddress waits until the Service shows another address than this copy does, and the nodes know of it.
+func (w *World) AwaitNewAddress(service *v1.Service) (moved *v1.Service) {
 	w.T.Helper()
 	w.Await(service.Name+" has another address", func() error {
 		moved = w.Get(service)
@@ -140,6 +139,13 @@ func (w *World) AwaitMove(service *v1.Service) (moved *v1.Service) {
 		}
 		return nil
 	})
+	return moved
+}
+
+// AwaitMove is AwaitNewAddress, and requires that the first request there is answered.
+func (w *World) AwaitMove(service *v1.Service) *v1.Service {
+	w.T.Helper()
+	moved := w.AwaitNewAddress(service)
 	_, err := w.Ask(RouteTo(moved))
 	require.NoError(w.T, err, "the address was published too soon")
 	return moved

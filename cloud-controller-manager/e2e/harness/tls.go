@@ -4,9 +4,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
 // TLSRouteTo leads a TLS client to a port of the Service, at the address that this copy of it shows.
@@ -69,6 +72,22 @@ func (w *World) KeepAskingOver(routes ...Route) (requireUnharmed func(leaves ...
 		require.ElementsMatch(w.T, describeLeaves(leaves...), describeLeaves(stop().Leaves...))
 		return requests
 	}
+}
+
+// Uploads lists the certificates that Fairlead has put in the cloud.
+func (w *World) Uploads() []string {
+	w.T.Helper()
+	return lists.Where(w.Leftovers(), func(left string) bool { return strings.HasPrefix(left, "certificate ") })
+}
+
+// AwaitUploads waits until there are that many, and returns them.
+func (w *World) AwaitUploads(count int) (uploads []string) {
+	w.T.Helper()
+	w.Await(fmt.Sprintf("the cloud has %d uploaded certificates", count), func() error {
+		uploads = w.Uploads()
+		return Same(count, len(uploads))
+	})
+	return uploads
 }
 
 func describeLeaves(leaves ...*x509.Certificate) (texts []string) {

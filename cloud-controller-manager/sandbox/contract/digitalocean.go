@@ -14,7 +14,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
-// DigitalOcean checks load balancers, firewalls, tags and droplets.
+// DigitalOcean checks load balancers, certificates, firewalls, tags and droplets.
 type DigitalOcean struct {
 	Session
 	Region string
@@ -29,14 +29,14 @@ type DigitalOcean struct {
 }
 
 func (d *DigitalOcean) Notice() string {
-	return fmt.Sprintf(`In %s, this creates one droplet of the smallest size, three load balancers, about ten firewalls and two tags.
+	return fmt.Sprintf(`In %s, this creates one droplet of the smallest size, three load balancers, about ten firewalls, six certificates and two tags.
 All are named %s*. The droplet and the load balancers have that tag, and the firewalls apply to it alone.
 It changes nothing else, and removes them again, also when interrupted.
 That takes about 10 minutes. DigitalOcean bills up to one hour of each: about USD 0.10.`, d.Region, d.Name)
 }
 
 func (d *DigitalOcean) assumptions() []assumption {
-	return slices.Concat(d.accountAssumptions(), d.loadBalancerAssumptions(), d.firewallAssumptions())
+	return slices.Concat(d.accountAssumptions(), d.loadBalancerAssumptions(), d.certificateAssumptions(), d.firewallAssumptions())
 }
 
 func (d *DigitalOcean) prepare() error {
@@ -185,9 +185,13 @@ func (d *DigitalOcean) removeOnce() (found bool, _ error) {
 	droplets, dropletsErr := named(d, d.API.Droplets.List, func(droplet godo.Droplet) string { return droplet.Name })
 	firewalls, firewallsErr := named(d, d.API.Firewalls.List, func(fw godo.Firewall) string { return fw.Name })
 	tags, tagsErr := named(d, d.API.Tags.List, func(tag godo.Tag) string { return tag.Name })
+	certificates, certificatesErr := named(d, d.API.Certificates.List, func(c godo.Certificate) string { return c.Name })
 	var errs []error
 	for _, lb := range loadBalancers {
 		errs = append(errs, errorOf(d.API.LoadBalancers.Delete(d.calls, lb.ID)))
+	}
+	for _, certificate := range certificates {
+		errs = append(errs, errorOf(d.API.Certificates.Delete(d.calls, certificate.ID)))
 	}
 	for _, droplet := range droplets {
 		errs = append(errs, errorOf(d.API.Droplets.Delete(d.calls, droplet.ID)))
@@ -200,5 +204,5 @@ func (d *DigitalOcean) removeOnce() (found bool, _ error) {
 			errs = append(errs, errorOf(d.API.Tags.Delete(d.calls, tag.Name)))
 		}
 	}
-	return len(errs) > 0, errors.Join(append(errs, loadBalancersErr, dropletsErr, firewallsErr, tagsErr)...)
+	return len(errs) > 0, errors.Join(append(errs, loadBalancersErr, dropletsErr, firewallsErr, tagsErr, certificatesErr)...)
 }

@@ -1,7 +1,6 @@
 package localdo
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/digitalocean/godo"
@@ -14,10 +13,11 @@ const certificateLifetime = 90 * 24 * time.Hour
 
 // AddCertificate stores a verified certificate of kind "custom" or
 // "lets_encrypt" and returns its ID. It panics if the name is taken.
+// It has no key, so a rule with it relays bytes untouched. One from the API ends TLS.
 func (c *Cloud) AddCertificate(name, kind string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if lists.First(c.certificates, func(other *godo.Certificate) bool { return other.Name == name }) != nil {
+	if c.certificateNamed(name) != nil {
 		panic("localdo: there is already a certificate named " + name)
 	}
 	return c.issueCertificate(name, kind)
@@ -63,16 +63,13 @@ func (c *Cloud) certificate(id string) *godo.Certificate {
 	return lists.First(c.certificates, func(certificate *godo.Certificate) bool { return certificate.ID == id })
 }
 
-func (c *Cloud) getCertificate(r *request) (reply, *apiError) {
-	certificate := c.certificate(r.target())
-	if certificate == nil {
-		return reply{}, notFound()
-	}
-	return object(http.StatusOK, "certificate", certificate), nil
+func (c *Cloud) certificateNamed(name string) *godo.Certificate {
+	return lists.First(c.certificates, func(certificate *godo.Certificate) bool { return certificate.Name == name })
 }
 
-func (c *Cloud) listCertificates(r *request) (reply, *apiError) {
-	name := r.URL.Query().Get("name")
-	matches := lists.Where(c.certificates, func(certificate *godo.Certificate) bool { return name == "" || certificate.Name == name })
-	return page(r, "certificates", matches, itself), nil
+// Certificates lists all that the account has.
+func (c *Cloud) Certificates() []godo.Certificate {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return lists.Map(c.certificates, func(certificate *godo.Certificate) godo.Certificate { return *certificate })
 }

@@ -9,6 +9,7 @@ package localdo
 
 import (
 	cryptorand "crypto/rand"
+	"crypto/tls"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -45,6 +46,9 @@ type Cloud struct {
 	firewalls     []*firewall
 	certificates  []*godo.Certificate
 	tags          []string
+
+	// keyPairs holds what was uploaded, by the certificate's ID.
+	keyPairs map[string]tls.Certificate
 }
 
 // Start serves an empty account on 127.0.0.1. It panics if it cannot listen.
@@ -64,6 +68,7 @@ func newCloud(options Options, ids io.Reader, serve func(http.Handler) *server) 
 		spent:         map[string]requestLog{},
 		addresses:     newAddressPools(),
 		lastDropletID: 100_000,
+		keyPairs:      map[string]tls.Certificate{},
 	}
 	c.token = "local-" + c.newID()
 	c.api = serve(c.apiHandler())

@@ -2,6 +2,7 @@ package localdo
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/digitalocean/godo"
 
@@ -41,7 +42,18 @@ func (c *Cloud) checkForwardingRules(s godo.LoadBalancerRequest) *apiError {
 	if len(lists.Where(s.ForwardingRules, func(rule godo.ForwardingRule) bool { return rule.EntryProtocol == "http3" })) > 1 {
 		return invalid("only one forwarding rule can be http3")
 	}
-	return checkNotEmpty("forwarding_rules", s.ForwardingRules)
+	return cmp.Or(checkNotEmpty("forwarding_rules", s.ForwardingRules), checkRedirect(s))
+}
+
+// Unconfirmed [redirect]: a redirect needs a rule that speaks TLS on port 443.
+func checkRedirect(s godo.LoadBalancerRequest) *apiError {
+	secure := func(rule godo.ForwardingRule) bool {
+		return rule.EntryPort == 443 && (rule.CertificateID != "" || rule.TlsPassthrough)
+	}
+	if s.RedirectHttpToHttps && s.Type != godo.LoadBalancerTypeRegionalNetwork && !slices.ContainsFunc(s.ForwardingRules, secure) {
+		return invalid("redirect_http_to_https needs an https or http2 rule on port 443")
+	}
+	return nil
 }
 
 func checkRulePorts(rule godo.ForwardingRule) *apiError {

@@ -47,8 +47,10 @@ var operations = map[string]operation{
 	"POST /v2/tags/{name}/resources":   (*Cloud).tagResources,
 	"DELETE /v2/tags/{name}/resources": (*Cloud).untagResources,
 
-	"GET /v2/certificates":      (*Cloud).listCertificates,
-	"GET /v2/certificates/{id}": (*Cloud).getCertificate,
+	"GET /v2/certificates":         (*Cloud).listCertificates,
+	"GET /v2/certificates/{id}":    (*Cloud).getCertificate,
+	"POST /v2/certificates":        (*Cloud).createCertificate,
+	"DELETE /v2/certificates/{id}": (*Cloud).deleteCertificate,
 
 	anyOtherPath: func(*Cloud, *request) (reply, *apiError) { return reply{}, notFound() },
 }

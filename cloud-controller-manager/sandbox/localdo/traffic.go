@@ -3,6 +3,7 @@ package localdo
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
 	"net/netip"
 	"slices"
@@ -60,10 +61,12 @@ type hop struct {
 	address string
 	flow    network.Flow
 	probe   network.Flow
+	// front is set if the load balancer ends TLS on the way.
+	front *tls.Config
 }
 
-// loadBalancerHost relays bytes untouched: it ends no TLS, adds no PROXY header
-// and does not read HTTP.
+// loadBalancerHost ends TLS with uploaded certificates. Otherwise it relays bytes
+// untouched: it adds no PROXY header and does not read HTTP.
 func (c *Cloud) loadBalancerHost(lb *loadBalancer) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
 		flow.From = cmp.Or(flow.From, Internet)
@@ -80,7 +83,11 @@ func (c *Cloud) loadBalancerHost(lb *loadBalancer) network.Host {
 		next := healthy[lb.flowsServed%len(healthy)]
 		lb.flowsServed++
 		c.mu.Unlock()
-		return c.network.Deliver(ctx, next.address, next.flow)
+		backend, err := c.network.Deliver(ctx, next.address, next.flow)
+		if err != nil || next.front == nil {
+			return backend, err
+		}
+		return network.EndTLS(next.front, backend)
 	}
 }
 
@@ -99,6 +106,10 @@ func (c *Cloud) openHops(lb *loadBalancer, flow network.Flow) ([]hop, godo.Healt
 		return nil, check, network.Refused("load balancer %s has no rule for TCP port %d", lb.id, flow.Port)
 	}
 
+	var front *tls.Config
+	if pair, ok := c.keyPairs[rules[0].CertificateID]; ok {
+		front = &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
 	var hops []hop
 	for _, d := range c.backends(lb) {
 		address := d.private
@@ -108,7 +119,7 @@ func (c *Cloud) openHops(lb *loadBalancer, flow network.Flow) ([]hop, godo.Healt
 		}
 		if address.IsValid() && c.checkArrival(d, onward) == nil {
 			probe := network.Flow{From: lb.private, To: d.private.String(), Port: check.Port}
-			hops = append(hops, hop{address.String(), onward, probe})
+			hops = append(hops, hop{address.String(), onward, probe, front})
 		}
 	}
 	return hops, check, nil
@@ -141,7 +152,7 @@ func (lb *loadBalancer) acceptsClient(client netip.Addr) bool {
 }
 
 // healthyHops probes now, so health has no history and the thresholds play no
-// part. An https check only connects, as nothing here speaks TLS.
+// part. An https check only connects, as no backend here speaks TLS.
 func (c *Cloud) healthyHops(ctx context.Context, hops []hop, check godo.HealthCheck) []hop {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(check.ResponseTimeoutSeconds)*time.Second)
 	defer cancel()

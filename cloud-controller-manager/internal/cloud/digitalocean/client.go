@@ -194,6 +194,8 @@ func (c *client) classify(op string, err error) error {
 		failure.Kind = calls.Throttled
 	case status == http.StatusForbidden && strings.Contains(lower, "processes previous actions"):
 		failure.Kind, failure.Code = calls.Busy, "forbidden"
+	case status == http.StatusForbidden && op == opDeleteCertificate && strings.Contains(lower, "in use"):
+		failure.Kind = calls.InUse
 	case status == http.StatusForbidden:
 		failure.Kind, failure.Message = calls.Denied, failure.Message+scopeHint(op)
 	case status == http.StatusUnauthorized:

@@ -144,7 +144,7 @@ func (d *driver) Observe(ctx context.Context, found reconcile.LoadBalancer, in p
 		if all.Shrank {
 			err = &calls.Error{Op: "list certificates", Kind: calls.Busy, Message: "the list is changing"}
 		}
-		o.Certificates = model.ReadOf(all.Items, err)
+		o.CloudCertificates = model.ReadOf(all.Items, err)
 	}
 	return o
 }

@@ -31,7 +31,7 @@ func (d *driver) Execute(ctx context.Context, op plan.Op, outputs *plan.Outputs)
 	case loadbalancer.AwaitFirewall:
 		return d.awaitFirewall(ctx, op)
 	case loadbalancer.ConfirmForwarding:
-		if !loadbalancer.Forwards(d.state, r.Settings) {
+		if !loadbalancer.Forwards(d.state, r.Fallback.Apply(r.Settings, outputs.Resolve)) {
 			return plan.Outcome{Wait: plan.WaitFor("DigitalOcean to apply the forwarding rules")}
 		}
 		return op.Outcome(nil)
@@ -68,7 +68,15 @@ func (d *driver) setClusterTag(ctx context.Context, r loadbalancer.SetClusterTag
 }
 
 func (d *driver) put(ctx context.Context, op plan.Op, r loadbalancer.PutLoadBalancer, outputs *plan.Outputs) plan.Outcome {
-	creates := d.state == nil
+	creates, planned := d.state == nil, r.Settings
+	if r.Settings = r.Fallback.Apply(planned, outputs.Resolve); !creates && !slices.Equal(planned.ForwardingRules, r.Settings.ForwardingRules) {
+		// Only now is it known what the uploads have left to change.
+		changes := loadbalancer.Differences(d.state, r.Settings)
+		if len(changes) == 0 && slices.Equal(model.Unique(d.state.DropletIDs), model.Unique(r.Backends)) {
+			return plan.Outcome{Done: true}
+		}
+		op.Summary = "change " + cmp.Or(strings.Join(changes, ", "), "the targets")
+	}
 	state, err := d.write(ctx, cmp.Or(d.state, &godo.LoadBalancer{}), r.Settings)
 	if state == nil {
 		return op.Outcome(err)

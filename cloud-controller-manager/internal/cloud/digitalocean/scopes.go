@@ -39,6 +39,7 @@ var (
 		{"adopted and released load balancers", []string{"tag:create", "tag:delete"}, []string{"create tag", "tag load balancer", "untag load balancer"}},
 		{"Services with fairlead.dev/target-by: tag", []string{"tag:create", "tag:delete", "droplet:update"}, []string{"tag droplets", "untag droplets"}},
 		{"Services with a certificate", []string{"certificate:read"}, []string{"list certificates"}},
+		{"Services with fairlead.dev/tls-secret", []string{"certificate:read", "certificate:create", "certificate:delete"}, []string{opCreateCertificate, opDeleteCertificate}},
 	}
 )
 

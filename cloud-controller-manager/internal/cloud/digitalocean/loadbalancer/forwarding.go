@@ -7,8 +7,10 @@ import (
 
 	"github.com/digitalocean/godo"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -27,6 +29,7 @@ var proxiedKeys = []annotations.Named{
 type proxied struct {
 	rules                          []proxiedRule
 	certificateID, certificateName string
+	secrets                        []types.NamespacedName
 	// wantsTLS is set even if the rules are invalid.
 	wantsTLS bool
 	// unmatched is set if a list of TLS ports names one that the Service lacks.
@@ -73,10 +76,11 @@ func passthroughRules(service *v1.Service, r *annotations.Reader) []godo.Forward
 }
 
 func parseProxied(service *v1.Service, r *annotations.Reader) proxied {
-	p := proxied{certificateID: keyCertificateID.Get(r), certificateName: keyCertificateName.Get(r)}
-	hasCertificate := p.certificateID != "" || p.certificateName != "" || r.Bad(keyCertificateID)
-	passthrough := keyPassthrough.Get(r)
-	p.wantsTLS = p.certificateID != "" || p.certificateName != "" || passthrough
+	p := proxied{certificateID: keyCertificateID.Get(r), certificateName: keyCertificateName.Get(r), secrets: certificates.SecretsIn(service, r)}
+	p.checkSecrets(r)
+	named, passthrough := p.certificateID != "" || p.certificateName != "" || p.namesSecret(), keyPassthrough.Get(r)
+	hasCertificate := named || r.Bad(keyCertificateID) || r.Bad(certificates.KeySecrets)
+	p.wantsTLS = named || passthrough
 	p.unmatched = p.wantsTLS && slices.ContainsFunc(slices.Concat(keyTLSPorts.Get(r), keyHTTP2Ports.Get(r)), func(number int) bool {
 		_, ok := servicePort(service, number)
 		return !ok
@@ -123,6 +127,7 @@ func parseProxied(service *v1.Service, r *annotations.Reader) proxied {
 	if !p.endsTLS() {
 		r.NoEffect(keyCertificateID, "no port ends TLS")
 		r.NoEffect(keyCertificateName, "no port ends TLS")
+		r.NoEffect(certificates.KeySecrets, "no port ends TLS; list the ports in "+keyTLSPorts.Name())
 	}
 	if passthrough && !slices.ContainsFunc(p.rules, func(rule proxiedRule) bool { return rule.TlsPassthrough }) {
 		r.NoEffect(keyPassthrough, "no port speaks TLS")

@@ -14,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -225,6 +226,9 @@ func (l *LoadBalancer) Mismatch() error {
 	var differences []string
 	for _, m := range l.mismatches() {
 		differences = append(differences, fmt.Sprintf("%s is %s, but the load balancer has %s", m.key, m.wanted, m.actual))
+	}
+	if l.spec.kind == "" && l.spec.proxied.namesSecret() && typeOf(l.State) == RegionalNetwork {
+		differences = append(differences, fmt.Sprintf("%s is set, but the load balancer is %s, and %s", certificates.KeySecrets.Name(), RegionalNetwork, needsRegional))
 	}
 	switch kind := typeOf(l.State); {
 	case kind != Regional && kind != RegionalNetwork:

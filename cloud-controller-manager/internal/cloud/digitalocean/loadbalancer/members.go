@@ -1,6 +1,7 @@
 package loadbalancer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 )
@@ -26,7 +28,7 @@ func (o *Observation) NeedsCertificates() bool {
 
 func (o *Observation) choosesCertificate(m *Member, lb *godo.LoadBalancer) bool {
 	wanted := m.spec.proxied
-	return wanted.endsTLS() && (wanted.certificateID == "" || wanted.certificateID != o.certificateOf(m, lb))
+	return wanted.endsTLS() && !wanted.namesSecret() && (wanted.certificateID == "" || wanted.certificateID != o.certificateOf(m, lb))
 }
 
 // certificateOf returns the one that a member has in use. Rules bear no names, so on a shared load balancer the ports tell.
@@ -48,11 +50,11 @@ func (o *Observation) forwardingRules(p *plan.Plan, lb *godo.LoadBalancer) (all 
 	if len(o.Members) == 0 {
 		return nil, errors.New("a load balancer needs a forwarding rule, and no Service asks for one")
 	}
-	if err := o.Certificates.Err; err != nil {
+	if err := o.CloudCertificates.Err; err != nil {
 		return nil, fmt.Errorf("find the certificate: %w", err)
 	}
 	for _, m := range o.Members {
-		rules, notices, err := o.rulesOf(m, lb)
+		rules, notices, err := o.rulesOf(p, m, lb)
 		if err == nil {
 			err = m.endsTLSUnasked(lb, rules)
 		}
@@ -64,16 +66,20 @@ func (o *Observation) forwardingRules(p *plan.Plan, lb *godo.LoadBalancer) (all 
 	return all, nil
 }
 
-func (o *Observation) rulesOf(m *Member, lb *godo.LoadBalancer) ([]godo.ForwardingRule, []model.Notice, error) {
+func (o *Observation) rulesOf(p *plan.Plan, m *Member, lb *godo.LoadBalancer) ([]godo.ForwardingRule, []model.Notice, error) {
 	switch wanted := m.spec.proxied; {
+	case typeOf(lb) == RegionalNetwork && wanted.namesSecret():
+		return nil, nil, model.Refuse(model.InvalidConfiguration, "%s: %s", certificates.KeySecrets.Name(), needsRegional)
 	case typeOf(lb) == RegionalNetwork:
 		return m.spec.passthroughRules, nil, nil
 	case wanted.invalid != nil:
 		return nil, nil, model.Refuse(model.InvalidConfiguration, "%w", wanted.invalid)
+	case wanted.namesSecret():
+		return wanted.withCertificate(cmp.Or(o.chooseUpload(p, m).ID, noCertificate)), nil, nil
 	case !o.choosesCertificate(m, lb):
 		return wanted.withCertificate(wanted.certificateID), nil, nil
 	default:
-		id, notices, err := chooseCertificate(wanted, o.certificateOf(m, lb), o.Certificates.Value)
+		id, notices, err := chooseCertificate(wanted, o.certificateOf(m, lb), o.CloudCertificates.Value)
 		return wanted.withCertificate(id), notices, err
 	}
 }

@@ -24,7 +24,9 @@ func group(members ...*Member) *Observation {
 
 // regrouped is the load balancer of some members, as others find it.
 func regrouped(t *testing.T, before, after []*Member) *Observation {
-	made, _, err := group(before...).draft()
+	first := group(before...)
+	first.CloudCertificates.Value = []godo.Certificate{{ID: "old"}}
+	made, _, err := first.draft()
 	require.NoError(t, err)
 	o := group(after...)
 	made.State.ID, made.State.Status = "lb", "active"
@@ -37,7 +39,8 @@ func TestAGroupsPlan(t *testing.T) {
 	a, b, c := values{}.member(blue, "a", 80), values{}.member(blue, "b", 81), values{}.member(blue, "c", 82)
 	localA, localB := values{}.member(blue, "a", 80, localPolicy), values{}.member(blue, "b", 81, localPolicy)
 	unapplied := func(o *Observation) {
-		part := Unapplied(Differences(o.LB.State, o.wantedSettings(&plan.Plan{}, o.LB)))
+		wanted, _ := o.wantedSettings(&plan.Plan{}, o.LB)
+		part := Unapplied(Differences(o.LB.State, wanted))
 		part.Since = o.Now
 		o.Record.Parts.Put(part)
 	}
@@ -98,7 +101,7 @@ func TestEachMemberHasItsOwnCertificate(t *testing.T) {
 	observe := func(members ...*Member) (*Observation, *plan.Plan) {
 		o := regrouped(t, []*Member{values{}.member(blue, "a", 443)}, members)
 		o.LB.State.ForwardingRules = append(a.spec.proxied.withCertificate("renewed"), b.spec.proxied.withCertificate("b")...)
-		o.Certificates.Value = []godo.Certificate{{ID: "renewed", Name: "a", Type: "lets_encrypt"}, {ID: "b", Name: "b"}}
+		o.CloudCertificates.Value = []godo.Certificate{{ID: "renewed", Name: "a", Type: "lets_encrypt"}, {ID: "b", Name: "b"}}
 		p := &plan.Plan{}
 		o.Plan(p)
 		return o, p

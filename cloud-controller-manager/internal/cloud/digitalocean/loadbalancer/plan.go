@@ -35,6 +35,7 @@ type (
 	PutLoadBalancer struct {
 		plan.Resource
 		Settings *godo.LoadBalancerRequest
+		Fallback Fallback
 		// Backends are those that the rest of the plan counts on it to have.
 		Backends []int
 	}
@@ -50,6 +51,7 @@ type (
 	ConfirmForwarding struct {
 		plan.Resource
 		Settings *godo.LoadBalancerRequest
+		Fallback Fallback
 	}
 	// FillBackendTag has the tag as its Resource.
 	FillBackendTag struct {
@@ -65,9 +67,10 @@ type Observation struct {
 	*Member
 	Members []*Member
 	// LB is nil if there is no load balancer.
-	LB           *LoadBalancer
-	Certificates model.Read[[]godo.Certificate]
-	Targets      targets.Observed
+	LB *LoadBalancer
+	// CloudCertificates are read only if NeedsCertificates.
+	CloudCertificates model.Read[[]godo.Certificate]
+	Targets           targets.Observed
 	// Places are the nodes'. They are read only if NeedsPlaces.
 	Places model.Read[[]Place]
 }
@@ -78,6 +81,7 @@ func (o *Observation) Plan(p *plan.Plan) {
 		o.planRemoval(p)
 		return
 	}
+	defer o.planOffers(p)
 	l, observed := o.LB, o.Targets
 	if l == nil {
 		l, _, _ = o.draft() // PlanCreation has reported any error.
@@ -92,7 +96,8 @@ func (o *Observation) Plan(p *plan.Plan) {
 		m.tell(p, (&LoadBalancer{Member: m, State: l.State}).notices(o.Nodes))
 		m.checkSpelling(p, o.Nodes)
 	}
-	takingOver, wanted := o.Record.Phase == model.TakingOver, o.wantedSettings(p, l)
+	takingOver := o.Record.Phase == model.TakingOver
+	wanted, bySpec := o.wantedSettings(p, l)
 	needs := l.needs(cmp.Or(wanted, currentSettings(l.State)))
 
 	pools, pool := targets.Planner{Plan: p, Nodes: o.Nodes}, l.Pool()
@@ -109,6 +114,9 @@ func (o *Observation) Plan(p *plan.Plan) {
 	switch {
 	case wanted != nil && len(Differences(l.State, wanted)) > 0:
 		admitted, replaced := o.planUpdate(p, l, wanted, needs)
+		if !bySpec {
+			p.Aligned = 0
+		}
 		if replaced != 0 {
 			pool.Observed = TargetsOf(MemberIDs(eligible(l.State, o.Nodes)))
 		}
@@ -191,7 +199,7 @@ func (o *Observation) planRemoval(p *plan.Plan) {
 func (o *Observation) blank() *godo.LoadBalancer {
 	previous := o.Record.Immutable
 	return &godo.LoadBalancer{
-		Type:          string(cmp.Or(o.spec.kind, Type(previous.Type), o.Defaults.Type, o.spec.impliedType())),
+		Type:          string(cmp.Or(o.spec.requiredType(), Type(previous.Type), o.Defaults.Type, o.spec.impliedType())),
 		Network:       string(cmp.Or(o.spec.network, network(previous.Exposure), external)),
 		VPCSubnetUUID: o.spec.subnet, Status: statusNew,
 	}
@@ -225,7 +233,7 @@ func (o *Observation) draft() (*LoadBalancer, *godo.LoadBalancerRequest, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	wanted := o.settingsFor(blank, rules)
+	wanted := o.servable(&plan.Plan{}, blank, o.settingsFor(blank, rules))
 	if wanted.Name, wanted.Tags = model.DefaultName(o.Service), []string{o.Tag()}; wanted.Tag == "" {
 		wanted.DropletIDs = MemberIDs(backends)
 	}
@@ -267,9 +275,10 @@ func (o *Observation) PlanCreation(p *plan.Plan) (plan.ID, model.Info, error) {
 		}
 	}
 	settings = append(settings, plan.Setting{Name: "targets", To: describeNodes(eligible(l.State, o.Nodes))})
+	o.planUploads(p)
 	return p.Add(plan.Op{
 		Action: plan.Add, Summary: "create load balancer " + wanted.Name, Quiet: true,
 		Settings: slices.DeleteFunc(settings, func(s plan.Setting) bool { return s.To == "" }),
-		Request:  PutLoadBalancer{plan.Resource(l.State.ID), wanted, l.State.DropletIDs},
+		Request:  PutLoadBalancer{plan.Resource(l.State.ID), wanted, Fallback{}, l.State.DropletIDs},
 	}, o.planBackendTag(p, o.blank(), wanted)), l.Info(), nil
 }

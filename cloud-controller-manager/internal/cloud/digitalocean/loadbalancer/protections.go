@@ -6,6 +6,7 @@ import (
 
 	"github.com/digitalocean/godo"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -13,7 +14,7 @@ var (
 	allowList  = model.Protection{Keys: []string{model.SourceRangesField, keyAllow.Name()}}
 	denyList   = model.Protection{Keys: []string{keyDeny.Name()}}
 	encryption = model.Protection{
-		Keys:    []string{keyCertificateID.Name(), keyCertificateName.Name(), keyPassthrough.Name()},
+		Keys:    []string{keyCertificateID.Name(), keyCertificateName.Name(), keyPassthrough.Name(), certificates.KeySecrets.Name()},
 		Details: []string{keyTLSPorts.Name(), keyHTTP2Ports.Name(), keyHTTP3Port.Name(), keyHTTPPorts.Name(), keyRedirect.Name()},
 	}
 	// Protections are what an adoption keeps.

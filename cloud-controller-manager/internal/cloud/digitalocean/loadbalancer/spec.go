@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -96,7 +97,7 @@ func parseSpec(service *v1.Service, r *annotations.Reader, defaults Defaults) sp
 	}
 
 	s.passthroughRules = passthroughRules(service, r)
-	if cmp.Or(s.kind, defaults.Type) == Regional {
+	if cmp.Or(s.kind, defaults.Type) == Regional || r.States(certificates.KeySecrets) {
 		s.proxied = parseProxied(service, r)
 	} else {
 		aside := annotations.NewReader(service.Annotations)
@@ -116,7 +117,19 @@ func parseSpec(service *v1.Service, r *annotations.Reader, defaults Defaults) sp
 	if _, ok := service.Annotations[v1.AnnotationLoadBalancerSourceRangesKey]; ok {
 		r.Unused(v1.AnnotationLoadBalancerSourceRangesKey, "on DigitalOcean, use spec.loadBalancerSourceRanges")
 	}
+	// A mistake that keeps the settings as they are must not stop the renewals.
+	if s.proxied.endsTLS() || s.proxied.unmatched || r.Err() != nil {
+		s.options.TLSSecrets = s.proxied.secrets
+	}
 	return s
+}
+
+// requiredType is empty if either will do. Other TLS annotations have always been ignored where packets pass through. A Secret never is.
+func (s spec) requiredType() Type {
+	if s.kind == "" && s.proxied.namesSecret() {
+		return Regional
+	}
+	return s.kind
 }
 
 // hasHTTPOptions reports whether it sets options that only a proxy can apply.

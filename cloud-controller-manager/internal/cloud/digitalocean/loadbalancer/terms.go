@@ -25,7 +25,7 @@ const (
 func (r *Member) Terms(has model.Immutable) model.Terms {
 	s := r.spec
 	terms := model.Terms{
-		Fixed:         model.Immutable{Type: string(s.kind), Exposure: cmp.Or(string(s.network), has.Exposure, string(external)), Families: string(s.stack)},
+		Fixed:         model.Immutable{Type: string(s.requiredType()), Exposure: cmp.Or(string(s.network), has.Exposure, string(external)), Families: string(s.stack)},
 		Settings:      slices.DeleteFunc(append(r.settingTerms(), r.checkTerms()...), func(setting model.Annotation) bool { return setting.Value == "" }),
 		MostListeners: mostForwardingRules,
 		WarmUp:        time.Duration(s.health.CheckIntervalSeconds*s.health.HealthyThreshold) * time.Second,

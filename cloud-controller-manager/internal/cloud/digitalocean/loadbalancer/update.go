@@ -22,30 +22,37 @@ func (r *Member) settingsFor(lb *godo.LoadBalancer, rules []godo.ForwardingRule)
 	return wanted
 }
 
-// wantedSettings returns nil if the spec cannot take effect. It marks the plan as aligned if that needs no write.
-func (o *Observation) wantedSettings(p *plan.Plan, l *LoadBalancer) *godo.LoadBalancerRequest {
-	wanted := currentSettings(l.State)
+// wantedSettings marks the plan as aligned if that needs no write. If the spec cannot take
+// effect, it returns the little that must change even so, or nil.
+func (o *Observation) wantedSettings(p *plan.Plan, l *LoadBalancer) (wanted *godo.LoadBalancerRequest, bySpec bool) {
+	var rules []godo.ForwardingRule
+	if !o.Frozen && !o.Superseded {
+		var err error
+		rules, err = o.forwardingRules(p, l.State)
+		bySpec = p.Fail(plan.LoadBalancer, err) == 0
+	}
 	switch {
-	case o.Superseded:
-		wanted.Firewall = narrowed(l.State.Firewall, &godo.LBFirewall{Allow: o.spec.allow, Deny: o.spec.deny})
-	case o.Frozen:
-		return nil
-	default:
-		rules, err := o.forwardingRules(p, l.State)
-		if p.Fail(plan.LoadBalancer, err) != 0 {
-			return nil
-		}
-		if wanted = o.settingsFor(l.State, rules); Forwards(l.State, wanted) {
+	case bySpec:
+		if wanted = o.servable(p, l.State, o.settingsFor(l.State, rules)); Forwards(l.State, wanted) {
 			p.Aligned = p.Add(plan.Op{})
+		}
+	case o.Superseded:
+		wanted = o.renewed(p, l.State)
+		wanted.Firewall = narrowed(l.State.Firewall, &godo.LBFirewall{Allow: o.spec.allow, Deny: o.spec.deny})
+	case o.Record.Phase == model.TakingOver && !ServesAny(l.State, o.Nodes):
+		return nil, false // Any update would replace the previous owner's droplets.
+	default:
+		if wanted = o.renewed(p, l.State); slices.Equal(wanted.ForwardingRules, l.State.ForwardingRules) {
+			return nil, false
 		}
 	}
 	changes := Differences(l.State, wanted)
 	if part := p.Parts.Get(partUnapplied); part.ID == Unapplied(changes).ID && o.Now.Before(part.Until()) {
 		p.Warn(model.Caveat, "DigitalOcean accepted but did not apply the change of %s", strings.Join(changes, ", "))
-		return nil
+		return nil, false
 	}
 	p.Parts.Drop(partUnapplied)
-	return wanted
+	return wanted, bySpec
 }
 
 // Unapplied is the record of differences that an update has left.
@@ -96,7 +103,7 @@ func (o *Observation) planUpdate(p *plan.Plan, l *LoadBalancer, wanted *godo.Loa
 	}
 	p.Add(plan.Op{Drops: partWaitingUpdate}, updated)
 	if p.Aligned == 0 && o.standsIn() {
-		p.Aligned = p.Add(plan.Op{Request: ConfirmForwarding{plan.Resource(state.ID), wanted}}, updated)
+		p.Aligned = p.Add(plan.Op{Request: ConfirmForwarding{plan.Resource(state.ID), wanted, o.fallbackOn(l.State)}}, updated)
 	}
 	p.Aligned = cmp.Or(p.Aligned, updated)
 	if p.KeepPreviousUntil(declared, needs, updated); replaces {
@@ -117,7 +124,7 @@ func (l *LoadBalancer) inForce(p *plan.Plan, rules model.RulesByGroup, declared 
 func (o *Observation) update(p *plan.Plan, l *LoadBalancer, state *godo.LoadBalancer, wanted *godo.LoadBalancerRequest, after ...plan.ID) plan.ID {
 	backends := eligible(state, o.Nodes)
 	op := plan.Op{Title: "change the load balancer", Settings: changedSettings(state, wanted), Wait: l.provisioning(),
-		Request: PutLoadBalancer{plan.Resource(state.ID), wanted, applied(*state, wanted, backends).DropletIDs}}
+		Request: PutLoadBalancer{plan.Resource(state.ID), wanted, o.fallbackOn(l.State), applied(*state, wanted, backends).DropletIDs}}
 	if wanted.Tag == "" && !slices.Equal(wanted.DropletIDs, state.DropletIDs) {
 		op.Settings = append(op.Settings, plan.Setting{Name: "targets", From: describeDroplets(state.DropletIDs), To: describeNodes(backends)})
 	}
