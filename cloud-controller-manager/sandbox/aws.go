@@ -37,7 +37,7 @@ func StartAWS() *AWS { return NewAWS(localaws.Start) }
 func NewAWS(start func(localaws.Options) *localaws.Cloud) *AWS {
 	a := &AWS{nodeGroups: map[string]string{}}
 	a.API = start(localaws.Options{
-		AllowedActions: manifests.AllowedActions(), ChecksGroupsAsCaller: true,
+		AllowedActions: manifests.AllowedActions(), RequiredTags: manifests.RequiredTags(), ChecksGroupsAsCaller: true,
 		Quotas: localaws.Quotas{LoadBalancers: 1000, ClassicLoadBalancers: 1000}, // Raised, as in any large account.
 	})
 	a.VPC = a.API.AddVPC(localaws.VPCSpec{IPv6CIDR: "2001:db8:0:100::/56"})

@@ -55,7 +55,7 @@ func TestAWSCloudConfig(t *testing.T) {
 	t.Cleanup(fallback.Close)
 	w.Setenv("AWS_ENDPOINT_URL=" + fallback.API.URL())
 	config := []string{"RoleARN = " + harness.AWSRole, "SourceARN = " + source, "DisableSecurityGroupIngress = true", "ClusterServiceLoadBalancerHealthProbeMode = Shared"}
-	for _, service := range []string{"EC2", "Elastic Load Balancing v2", "STS"} {
+	for _, service := range []string{"EC2", "Elastic Load Balancing v2", "ACM", "STS"} {
 		config = append(config, `[ServiceOverride "`+service+`"]`, "Service = "+service, "Region = us-east-1", "URL = "+w.AWSAPI().URL(), "SigningRegion = us-east-1")
 	}
 	w.Start(awsConfigWith(w, config...))

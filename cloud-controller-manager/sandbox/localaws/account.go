@@ -40,7 +40,7 @@ type account struct {
 	classics      table[*classic]
 	targetGroups  table[*targetGroup]
 	listeners     table[*listener]
-	certificates  []string
+	certificates  table[*certificate]
 
 	roleSessions     []RoleSession
 	signatures       []Signature

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	acmtypes "github.com/aws/aws-sdk-go-v2/service/acm/types"
 	elbv1 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv1types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 
@@ -75,11 +76,14 @@ func (s *session) parseRoute(in elbv1types.Listener) (route, error) {
 }
 
 func (s *session) checkClassicCertificate(arn string) error {
-	switch {
+	switch c, known := s.certificates.visible(s, arn); {
 	case arn == "":
 		return invalid("A secure listener needs an SSLCertificateId")
-	case !slices.Contains(s.certificates, arn):
+	case !known:
 		return refuse("CertificateNotFound", "The certificate '%s' was not found", arn)
+	case c.isECDSA() || c.algorithm == acmtypes.KeyAlgorithmRsa4096:
+		// Unconfirmed [classic-certificate-keys]: only older documentation says so, and it gives no code.
+		return misconfigured("A Classic Load Balancer cannot use a certificate whose key is %s", c.algorithm)
 	}
 	return nil
 }

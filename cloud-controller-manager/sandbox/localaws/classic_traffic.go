@@ -19,34 +19,33 @@ import (
 
 var errNoInstance = network.Refused("no instance is in service")
 
-// hostForClassic carries a Classic Load Balancer's connections. The sandbox has no certificates, so SSL is
-// carried as TCP and HTTPS as HTTP, at both ends. A connection that is open outlasts every change.
+// hostForClassic carries a Classic Load Balancer's connections. A connection that is open outlasts every change.
 func (a *account) hostForClassic(lb *classic) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
 		flow.From = cmp.Or(flow.From.Unmap(), anonymousClient)
-		l, r, err := a.acceptClassic(lb, flow)
+		l, r, certificates, err := a.acceptClassic(lb, flow)
 		if err != nil {
 			return nil, err
 		}
 		dial := func(ctx context.Context) (net.Conn, error) { return a.dialInstance(ctx, lb, l, flow.From) }
 		if r.protocol.isHTTP() {
-			return serveHTTP(forwarder(r, flow.From, dial)), nil
+			return certificates.before(serveHTTP(forwarder(r, flow.From, dial)), nil)
 		}
-		return dial(ctx)
+		return certificates.before(dial(ctx))
 	}
 }
 
-// acceptClassic also returns a copy of the listener's route, for use without the lock.
-func (a *account) acceptClassic(lb *classic, flow network.Flow) (*classicListener, route, error) {
+// acceptClassic also returns a copy of the listener's route and certificate, for use without the lock.
+func (a *account) acceptClassic(lb *classic, flow network.Flow) (*classicListener, route, offer, error) {
 	defer a.lock().unlock()
 	if err := a.checkClient(&lb.loadBalancer, flow); err != nil {
-		return nil, route{}, err
+		return nil, route{}, offer{}, err
 	}
 	l := lb.ports[int32(flow.Port)]
 	if l == nil {
-		return nil, route{}, network.Refused("%s has no listener on port %d", lb.name, flow.Port)
+		return nil, route{}, offer{}, network.Refused("%s has no listener on port %d", lb.name, flow.Port)
 	}
-	return l, l.route, nil
+	return l, l.route, a.offerOf(l.certificate), nil
 }
 
 // dialInstance takes the instances that are in service in turn. Unconfirmed [no check: the suite sends no traffic]: without any, it fails closed.

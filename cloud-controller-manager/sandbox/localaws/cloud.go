@@ -1,5 +1,5 @@
 // Package localaws is an AWS account on the loopback interface. It answers the
-// real SDK's ELB, ELBv2, EC2, STS and instance metadata calls, and its Network
+// real SDK's ELB, ELBv2, EC2, ACM, STS and instance metadata calls, and its Network
 // and Classic Load Balancers carry TCP connections over a sandbox network.
 //
 // It follows AWS's documentation. Where that is silent, a comment marked
@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/acm"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elbv1 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -48,6 +49,7 @@ type Cloud struct {
 	elb              *elb.Client
 	classic          *elbv1.Client
 	ec2              *ec2.Client
+	acm              *acm.Client
 	close            sync.Once
 }
 
@@ -82,6 +84,7 @@ func (c *Cloud) openConsole(client *http.Client) {
 		}),
 	}
 	c.elb, c.classic, c.ec2 = elb.NewFromConfig(console), elbv1.NewFromConfig(console), ec2.NewFromConfig(console)
+	c.acm = acm.NewFromConfig(console)
 }
 
 // Close stops the servers and takes the account's hosts off the network.

@@ -25,8 +25,10 @@ type Options struct {
 	// SubnetRemovalTime is how long a load balancer's network interface stays in
 	// a subnet that it has left. Meanwhile that zone cannot be added.
 	SubnetRemovalTime time.Duration
-	// VisibilityDelay is how long a new load balancer, target group, listener or
-	// security group is not found. Its name is taken all the same.
+	// CertificateReleaseTime is how long ACM takes a certificate for in use after its last listener has let go of it.
+	CertificateReleaseTime time.Duration
+	// VisibilityDelay is how long a new load balancer, target group, listener, imported
+	// certificate or security group is not found. Its name is taken all the same.
 	VisibilityDelay time.Duration
 	// HealthUnavailable is a fault of ELB's own: targets take traffic as ever, but their state is unavailable.
 	HealthUnavailable bool
@@ -34,12 +36,17 @@ type Options struct {
 	Latency time.Duration
 	Quotas  Quotas
 	Buckets Buckets
-	// AllowedActions is the caller's IAM policy for ELB and EC2, with entries
+	// AllowedActions is the caller's IAM policy for ELB, EC2 and ACM, with entries
 	// such as "elasticloadbalancing:AddTags" or "ec2:Describe*". Nil allows all.
 	AllowedActions []string
+	// RequiredTags are the policy's conditions on ACM's actions.
+	RequiredTags map[string]TagCondition
 	// ChecksGroupsAsCaller makes ELB call ec2:GetSecurityGroupsForVpc in its caller's name, as it does in some accounts.
 	ChecksGroupsAsCaller bool
 }
+
+// TagCondition names the tag keys, if any, without which an allowed action is denied.
+type TagCondition = struct{ InRequest, OnResource string }
 
 // Quotas are the account's limits. A zero field means AWS's default.
 type Quotas struct {
@@ -48,6 +55,7 @@ type Quotas struct {
 	SecurityGroups              int // 2,500
 	ListenersPerLoadBalancer    int // 50
 	CertificatesPerLoadBalancer int // 25, besides the default ones
+	ImportedCertificates        int // 2,500
 	TargetsPerGroup             int // 1,000
 	TargetsPerLoadBalancer      int // 3,000
 	TargetsPerZone              int // 500; with cross-zone balancing every target counts in every zone
@@ -66,6 +74,7 @@ func (q Quotas) withDefaults() Quotas {
 		SecurityGroups:              cmp.Or(q.SecurityGroups, 2500),
 		ListenersPerLoadBalancer:    cmp.Or(q.ListenersPerLoadBalancer, 50),
 		CertificatesPerLoadBalancer: cmp.Or(q.CertificatesPerLoadBalancer, 25),
+		ImportedCertificates:        cmp.Or(q.ImportedCertificates, 2500),
 		TargetsPerGroup:             cmp.Or(q.TargetsPerGroup, 1000),
 		TargetsPerLoadBalancer:      cmp.Or(q.TargetsPerLoadBalancer, 3000),
 		TargetsPerZone:              cmp.Or(q.TargetsPerZone, 500),

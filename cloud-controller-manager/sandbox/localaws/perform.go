@@ -17,5 +17,5 @@ func (c *Cloud) Perform(form url.Values) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return req.service.dialect.Reply(req.action, req.id, output), nil
+	return req.service.reply(req.action, req.id, output), nil
 }

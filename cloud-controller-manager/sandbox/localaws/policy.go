@@ -15,7 +15,8 @@ func (s *session) checkPolicy(req *request) error {
 		return nil
 	}
 	needed := []string{svc.iamPrefix + req.action}
-	if strings.HasPrefix(req.action, "Create") && (req.form.Has("Tags.member.1.Key") || req.form.Has("TagSpecification.1.Tag.1.Key")) {
+	if strings.HasPrefix(req.action, "Create") && (req.form.Has("Tags.member.1.Key") || req.form.Has("TagSpecification.1.Tag.1.Key")) ||
+		req.action == "ImportCertificate" && req.form.Has("TagKey") {
 		needed = append(needed, svc.iamPrefix+svc.tagAction)
 	}
 	for _, action := range append(needed, s.callsInCallersName(req)...) {
@@ -23,7 +24,7 @@ func (s *session) checkPolicy(req *request) error {
 			matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(action)) // A broken pattern allows nothing.
 			return matched
 		}
-		if !slices.ContainsFunc(s.options.AllowedActions, allows) {
+		if !slices.ContainsFunc(s.options.AllowedActions, allows) || !s.meetsTagCondition(req, action) {
 			_, arn := s.roleSession(s.caller).principal()
 			message := fmt.Sprintf("User: %s is not authorized to perform: %s", arn, action)
 			return &apiError{Status: http.StatusForbidden, Code: svc.deniedCode, Message: message}

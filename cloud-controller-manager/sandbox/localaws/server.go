@@ -34,7 +34,11 @@ func (c *Cloud) serveAPI(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	encoded := cmp.Or(string(body), r.URL.RawQuery)
-	form, err := url.ParseQuery(encoded)
+	form, shown, isACM := acmForm(r, body)
+	if !isACM {
+		form, err = url.ParseQuery(encoded)
+		shown, _ = url.QueryUnescape(encoded) // ParseQuery reports any bad escape.
+	}
 	req := &request{
 		id:      uuid.NewString(),
 		service: cmp.Or(services[form.Get("Version")], &service{}),
@@ -51,8 +55,7 @@ func (c *Cloud) serveAPI(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	decoded, _ := url.QueryUnescape(encoded) // ParseQuery has accepted every escape.
-	call := tap.Call{Op: req.op(), Resource: mainResource(form), Write: isWrite(req.action) && !req.isDryRun(), Body: decoded}
+	call := tap.Call{Op: req.op(), Resource: mainResource(form), Write: isWrite(req.action) && !req.isDryRun(), Body: shown}
 	latency := c.account.arrive(req)
 	c.tap.Serve(w, r, call, func(w http.ResponseWriter, r *http.Request) {
 		// A call that has arrived takes effect even if its caller has left.
@@ -85,7 +88,7 @@ func (c *Cloud) answer(ctx context.Context, w http.ResponseWriter, req *request)
 	if s.unlocked != nil {
 		s.unlocked(ctx)
 	}
-	req.write(w, http.StatusOK, req.service.dialect.Reply(req.action, req.id, output))
+	req.write(w, http.StatusOK, req.service.reply(req.action, req.id, output))
 }
 
 func (s *session) perform(req *request) (any, error) {
@@ -100,6 +103,7 @@ func (s *session) perform(req *request) (any, error) {
 	if req.isDryRun() {
 		return nil, &apiError{Status: http.StatusPreconditionFailed, Code: "DryRunOperation", Message: "The request was allowed, but DryRun is set"}
 	}
+	s.noteCertificateUsers()
 	return handler(s, req.service, req.form)
 }
 
@@ -137,11 +141,11 @@ func (req *request) refuse(w http.ResponseWriter, refusal tap.Refusal) {
 	if refusal.Code == req.service.conflictCode {
 		refusal.Status = http.StatusConflict
 	}
-	req.write(w, refusal.Status, req.service.dialect.Error(refusal.Status, refusal.Code, refusal.Message, req.id))
+	req.write(w, refusal.Status, req.service.refusal(refusal.Status, refusal.Code, refusal.Message, req.id))
 }
 
 func (req *request) write(w http.ResponseWriter, status int, body []byte) {
-	w.Header().Set("Content-Type", "text/xml")
+	w.Header().Set("Content-Type", req.service.contentType())
 	w.Header().Set("X-Amzn-Requestid", req.id)
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // A caller that hung up is not the API's problem.
@@ -156,7 +160,7 @@ func mainResource(form url.Values) string {
 	case name != "" && !form.Has("LoadBalancerNames.member.2"):
 		return ClassicARN(name)
 	}
-	for _, key := range []string{"TargetGroupArn", "ListenerArn", "LoadBalancerArn", "GroupId", "NetworkInterfaceId", "RoleArn", "Name", "GroupName"} {
+	for _, key := range []string{"TargetGroupArn", "ListenerArn", "LoadBalancerArn", "GroupId", "NetworkInterfaceId", "RoleArn", "CertificateArn", "Name", "GroupName"} {
 		if form.Has(key) {
 			return form.Get(key)
 		}

@@ -11,6 +11,8 @@ import (
 // service is one API. Requests name it by their Version parameter.
 type service struct {
 	dialect query.Dialect
+	// json is set if it speaks that, and no dialect of the query protocol.
+	json bool
 	// opPrefix starts the names of its calls in the tap.
 	opPrefix string
 	// iamPrefix is empty for a service that the allow-list does not govern.
@@ -43,10 +45,10 @@ func handle[In, Out any](perform func(*session, *In) (*Out, error)) handler {
 }
 
 func isWrite(action string) bool {
-	return !strings.HasPrefix(action, "Describe") && !strings.HasPrefix(action, "Get") && !strings.HasPrefix(action, "AssumeRole")
+	return !strings.HasPrefix(action, "Describe") && !strings.HasPrefix(action, "Get") && !strings.HasPrefix(action, "List") && !strings.HasPrefix(action, "AssumeRole")
 }
 
-var services = map[string]*service{"2015-12-01": elbService, "2012-06-01": classicService, "2016-11-15": ec2Service, "2011-06-15": stsService}
+var services = map[string]*service{"2015-12-01": elbService, "2012-06-01": classicService, "2016-11-15": ec2Service, "2011-06-15": stsService, acmVersion: acmService}
 
 // Unconfirmed [no check: it would throttle the whole account]: the documentation says ThrottlingException, but users see this.
 var standardThrottling = apiError{Status: http.StatusBadRequest, Code: "Throttling", Message: "Rate exceeded"}

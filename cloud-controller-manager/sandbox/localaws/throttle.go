@@ -14,7 +14,7 @@ type Bucket struct {
 }
 
 // Buckets are the account's rate limits. ELBv2's are shared by their actions, and
-// the Classic API has a second set of them. Each EC2 action has one of its own.
+// the Classic API has a second set of them. Each EC2 and ACM action has one of its own.
 type Buckets struct {
 	ELBAll          Bucket // every ELBv2 call, besides its own bucket
 	ELBReads        Bucket
@@ -25,6 +25,9 @@ type Buckets struct {
 	EC2FullListings Bucket // reads with no filter, ID or page size
 	EC2Tagging      Bucket
 	EC2Writes       Bucket
+	ACMImports      Bucket
+	ACMListings     Bucket // ListCertificates, AddTagsToCertificate
+	ACMOthers       Bucket
 }
 
 // RealBuckets returns the limits of a new AWS account.
@@ -39,6 +42,9 @@ func RealBuckets() Buckets {
 		EC2FullListings: Bucket{50, 10},
 		EC2Tagging:      Bucket{100, 10},
 		EC2Writes:       Bucket{50, 5},
+		ACMImports:      Bucket{1, 1},
+		ACMListings:     Bucket{5, 5},
+		ACMOthers:       Bucket{10, 10},
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
-	"github.com/google/uuid"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
@@ -24,15 +23,6 @@ type tlsSettings struct {
 	certificate string
 	policy      string
 	alpn        string
-}
-
-// AddCertificate adds an ACM certificate and returns its ARN.
-func (c *Cloud) AddCertificate() string {
-	a := c.account.lock()
-	defer a.unlock()
-	arn := "arn:aws:acm:" + Region + ":" + AccountID + ":certificate/" + uuid.Must(uuid.NewRandomFromReader(a.ids)).String()
-	a.certificates = append(a.certificates, arn)
-	return arn
 }
 
 func (s *session) changedTLS(tls tlsSettings, protocol elbtypes.ProtocolEnum, in *elb.ModifyListenerInput) (tlsSettings, error) {
@@ -74,7 +64,7 @@ func soleCertificate(certificates []elbtypes.Certificate) (string, error) {
 
 func (s *session) knownCertificate(certificates []elbtypes.Certificate) (string, error) {
 	arn, err := soleCertificate(certificates)
-	if err == nil && !slices.Contains(s.certificates, arn) {
+	if _, known := s.certificates.visible(s, arn); err == nil && !known {
 		err = refuse("CertificateNotFound", "The certificate '%s' was not found", arn)
 	}
 	return arn, err

@@ -36,11 +36,11 @@ type candidate struct {
 	traffic hop
 }
 
-// hostFor carries an NLB's TCP connections. A TLS listener passes the bytes on as they are.
+// hostFor carries an NLB's TCP connections.
 func (a *account) hostFor(lb *loadBalancer) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
 		flow.From = cmp.Or(flow.From.Unmap(), anonymousClient)
-		candidates, turn, err := a.candidatesFor(lb, flow)
+		candidates, turn, certificates, err := a.candidatesFor(lb, flow)
 		if err != nil {
 			return nil, err
 		}
@@ -55,24 +55,27 @@ func (a *account) hostFor(lb *loadBalancer) network.Host {
 		if len(candidates) == 0 {
 			return nil, network.Refused("%s has no target in service that its security groups let it reach", lb.name)
 		}
-		return candidates[turn%len(candidates)].traffic.open(ctx, a.network)
+		return certificates.before(candidates[turn%len(candidates)].traffic.open(ctx, a.network))
 	}
 }
 
-func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates []candidate, turn int, err error) {
+func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates []candidate, turn int, certificates offer, err error) {
 	defer a.lock().unlock()
 	if err := a.checkClient(lb, flow); err != nil {
-		return nil, 0, err
+		return nil, 0, offer{}, err
 	}
 	l := lb.listenerOn(int32(flow.Port))
 	if l == nil || l.protocol == elbtypes.ProtocolEnumUdp {
-		return nil, 0, network.Refused("%s has no TCP listener on port %d", lb.name, flow.Port)
+		return nil, 0, offer{}, network.Refused("%s has no TCP listener on port %d", lb.name, flow.Port)
+	}
+	if certificates = a.offerOf(l.tls.certificate, l.extraCertificates...); certificates.breaksNLB() {
+		return nil, 0, offer{}, network.Refused("port %d of %s has a certificate with an RSA 4096 key", flow.Port, lb.name)
 	}
 	// A group keeps its share even if it has no target to give it to.
 	group := l.groupFor(l.turn)
 	l.turn++
 	if group == nil {
-		return nil, 0, network.Refused("every target group on port %d of %s has weight 0", flow.Port, lb.name)
+		return nil, 0, offer{}, network.Refused("every target group on port %d of %s has weight 0", flow.Port, lb.name)
 	}
 	for _, t := range group.targets {
 		// Unused, initial and draining targets have their state without a probe, and take nothing.
@@ -81,7 +84,7 @@ func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates
 		}
 	}
 	group.turn++
-	return candidates, group.turn - 1, nil
+	return candidates, group.turn - 1, certificates, nil
 }
 
 // checkClient refuses a flow that does not get as far as a listener.

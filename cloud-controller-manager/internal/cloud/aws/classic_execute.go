@@ -58,14 +58,20 @@ func (d *classicDriver) send(ctx context.Context, request plan.Request, outputs 
 	case classic.SetAttributes:
 		return writeClassic(ctx, d, c.ModifyLoadBalancerAttributes, &elbv1.ModifyLoadBalancerAttributesInput{LoadBalancerName: name, LoadBalancerAttributes: &r.Attributes})
 	case classic.CreateListener:
+		r.Listener.Certificate = outputs.Resolve(r.Listener.Certificate)
 		return d.createListener(ctx, r.Listener)
 	case classic.DeleteListener:
+		if outputs.Resolve(r.Unless) != "" {
+			return nil
+		}
 		return d.deleteListener(ctx, r.Port)
 	case classic.ReplaceListener:
+		r.New.Certificate = outputs.Resolve(r.New.Certificate)
 		return d.replaceListener(ctx, r)
 	case classic.SetCertificate:
+		arn := outputs.Resolve(r.Certificate)
 		return writeClassic(ctx, d, c.SetLoadBalancerListenerSSLCertificate,
-			&elbv1.SetLoadBalancerListenerSSLCertificateInput{LoadBalancerName: name, LoadBalancerPort: r.Port, SSLCertificateId: &r.Certificate})
+			&elbv1.SetLoadBalancerListenerSSLCertificateInput{LoadBalancerName: name, LoadBalancerPort: r.Port, SSLCertificateId: &arn}, arn)
 	case classic.CreatePolicy:
 		return calls.Ignore(writeClassic(ctx, d, c.CreateLoadBalancerPolicy, &elbv1.CreateLoadBalancerPolicyInput{
 			LoadBalancerName: name, PolicyName: &r.Policy.Name, PolicyTypeName: &r.Policy.Type,
@@ -147,7 +153,7 @@ func (d *classicDriver) createLoadBalancer(ctx context.Context, r classic.Create
 }
 
 func (d *classicDriver) createListener(ctx context.Context, l classic.Listener) error {
-	err := writeClassic(ctx, d, d.Classic.CreateLoadBalancerListeners, &elbv1.CreateLoadBalancerListenersInput{LoadBalancerName: &d.name, Listeners: []v1types.Listener{l.ForAWS()}})
+	err := writeClassic(ctx, d, d.Classic.CreateLoadBalancerListeners, &elbv1.CreateLoadBalancerListenersInput{LoadBalancerName: &d.name, Listeners: []v1types.Listener{l.ForAWS()}}, l.Certificate)
 	if err != nil || len(l.Policies) == 0 {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/acm"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elbv1 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
@@ -172,10 +173,12 @@ func try[In, Out, Options any](ctx context.Context, send func(context.Context, *
 	service := "elasticloadbalancing:"
 	if reflect.TypeFor[Options]() == reflect.TypeFor[ec2.Options]() {
 		service = "ec2:"
+	} else if reflect.TypeFor[Options]() == reflect.TypeFor[acm.Options]() {
+		service = "acm:"
 	}
 	err := api.Write(ctx, send, input)
-	// Elastic Load Balancing looks for a resource only for a caller who may read it.
-	if api.HasCode(err, "DryRunOperation", "LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound") {
+	// AWS looks for a resource only for a caller who may read it.
+	if api.HasCode(err, "DryRunOperation", "LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "ResourceNotFoundException") {
 		err = nil
 	}
 	return trial{action: service + strings.TrimSuffix(reflect.TypeFor[In]().Name(), "Input"), err: err}
@@ -199,6 +202,7 @@ func (a *account) tryActions(ctx context.Context, caller arn.ARN) []trial {
 	group, eni := new("sg-"+id+"0"), new("eni-"+id+"0")
 	rules := securitygroup.PermissionsOf(model.Allow(model.TCP, model.Port(1), model.Peer{Kind: model.PeerRange, ID: "192.0.2.0/32"}), nil)
 	own := resource.Tags{resource.TagCluster: a.ClusterID}.ForEC2()
+	certificate := arn.ARN{Partition: caller.Partition, Service: "acm", Region: a.Region, AccountID: caller.AccountID, Resource: "certificate/00000000-0000-0000-0000-000000000000"}.String()
 	const firewallRules = "FirewallRules"
 
 	return []trial{
@@ -212,6 +216,8 @@ func (a *account) tryActions(ctx context.Context, caller arn.ARN) []trial {
 		try(ctx, a.ELB.DescribeTargetGroupAttributes, &elb.DescribeTargetGroupAttributesInput{TargetGroupArn: targets}),
 		try(ctx, a.ELB.DescribeTargetHealth, &elb.DescribeTargetHealthInput{TargetGroupArn: targets}),
 		try(ctx, a.ELB.DescribeCapacityReservation, &elb.DescribeCapacityReservationInput{LoadBalancerArn: lb}).only("capacity reservations"),
+		try(ctx, a.ACM.ListCertificates, &acm.ListCertificatesInput{MaxItems: one}).only("TLS from Secrets, and the metric of certificates' expiry"),
+		try(ctx, a.ACM.ListTagsForCertificate, &acm.ListTagsForCertificateInput{CertificateArn: &certificate}).only("TLS from Secrets"),
 
 		try(ctx, a.Classic.DescribeInstanceHealth, &elbv1.DescribeInstanceHealthInput{LoadBalancerName: name}).only("Classic load balancers"),
 		try(ctx, a.EC2.DescribeAvailabilityZones, &ec2.DescribeAvailabilityZonesInput{DryRun: dry}),
@@ -274,5 +280,5 @@ func (a *account) examinePermissions(ctx context.Context, caller arn.ARN) (findi
 	if len(unclear) > 0 {
 		findings = append(findings, doctor.Permissions.Skip("AWS gave no verdict on %s (%v)", strings.Join(unclear, ", "), cause).Fix(simulate))
 	}
-	return append(findings, doctor.Permissions.Skip("Elastic Load Balancing has no dry run, so its writes and iam:CreateServiceLinkedRole cannot be checked without writing").Fix(simulate))
+	return append(findings, doctor.Permissions.Skip("Elastic Load Balancing and Certificate Manager have no dry run, so their writes and iam:CreateServiceLinkedRole cannot be checked without writing").Fix(simulate))
 }

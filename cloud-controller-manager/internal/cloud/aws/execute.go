@@ -33,7 +33,12 @@ func (d *driver) Execute(ctx context.Context, op plan.Op, outputs *plan.Outputs)
 		return op.Outcome(d.sendToSecurityGroup(ctx, op.Request, outputs))
 	}
 	e := execution{d, outputs, outputs.Resolve(op.Request.ID())}
-	return op.Outcome(e.send(ctx, op.Request))
+	err := e.send(ctx, op.Request)
+	outcome := op.Outcome(err)
+	if r, offers := op.Request.(nlb.SetCertificate); offers && r.MakesRoom && calls.Is(err, calls.Quota) {
+		outcome.Done = true
+	}
+	return outcome
 }
 
 // patiently is call for a resource that AWS may not show yet, or that refers to such.
@@ -81,13 +86,20 @@ func (e execution) send(ctx context.Context, request plan.Request) (err error) {
 	case nlb.PutListener:
 		return e.putListener(ctx, r)
 	case nlb.DeleteListener:
+		if e.outputs.Resolve(r.Unless) != "" {
+			return nil
+		}
 		return calls.Ignore(api.Write(ctx, e.ELB.DeleteListener, &elb.DeleteListenerInput{ListenerArn: &e.id}), calls.NotFound)
+	case nlb.SetDefaultCertificate:
+		arn := e.outputs.Resolve(r.Certificate)
+		_, err = patiently(ctx, e, e.ELB.ModifyListener, &elb.ModifyListenerInput{ListenerArn: &e.id, Certificates: []elbtypes.Certificate{{CertificateArn: &arn}}}, arn)
 	case nlb.SetCertificate:
-		certificates := []elbtypes.Certificate{{CertificateArn: &r.Certificate}}
+		arn := e.outputs.Resolve(r.Certificate)
+		certificates := []elbtypes.Certificate{{CertificateArn: &arn}}
 		if !r.Offered {
 			return api.Write(ctx, e.ELB.RemoveListenerCertificates, &elb.RemoveListenerCertificatesInput{ListenerArn: &e.id, Certificates: certificates})
 		}
-		_, err = patiently(ctx, e, e.ELB.AddListenerCertificates, &elb.AddListenerCertificatesInput{ListenerArn: &e.id, Certificates: certificates})
+		_, err = patiently(ctx, e, e.ELB.AddListenerCertificates, &elb.AddListenerCertificatesInput{ListenerArn: &e.id, Certificates: certificates}, arn)
 
 	case nlb.SetAttributes:
 		return e.setAttributes(ctx, r.Attributes)
@@ -233,6 +245,8 @@ func (e execution) putListener(ctx context.Context, r nlb.PutListener) error {
 	}
 	s, input := r.Settings, &elb.ModifyListenerInput{ListenerArn: &e.id, Protocol: r.Settings.Protocol, DefaultActions: []elbtypes.Action{action}}
 	if s.Protocol == spec.TLS {
+		s.Certificate = e.outputs.Resolve(s.Certificate)
+		ids = append(ids, s.Certificate)
 		input.Certificates, input.SslPolicy, input.AlpnPolicy = []elbtypes.Certificate{{CertificateArn: &s.Certificate}}, &s.Policy, []string{s.ALPN}
 	}
 	if e.id != "" {

@@ -55,6 +55,9 @@ func (d *driver) Observe(ctx context.Context, found reconcile.LoadBalancer, in p
 	if o.LB != nil && !o.Frozen && !in.TargetsOnly {
 		o.readSettings(ctx)
 	}
+	if o.Frozen && len(in.Certificates.Secrets) > 0 {
+		o.readCertificatesToRenew(ctx)
+	}
 	if o.LB == nil || !o.Frozen && o.NeedsSubnets() {
 		o.Subnets = model.ReadOf(o.api.Subnets.Get(ctx))
 	}
@@ -177,7 +180,7 @@ func (o observer) readSettings(ctx context.Context) {
 			l.Tags = model.ReadOf(o.api.TagReader.Get(ctx, l.ARN()))
 		}
 		m, port, wanted := o.PortOn(l.Number())
-		if wanted && l.Protocol == spec.TLS && m.KeepsCertificates(o.LB.Tags, port) {
+		if wanted && l.Protocol == spec.TLS && m.ReadsCertificates(o.LB.Tags, port) {
 			l.Certificates = model.ReadOf(o.api.ReadCertificates(ctx, l.ARN()))
 		}
 		if len(port.ListenerAttributes) > 0 || port.Alone != nil && len(port.Alone.ListenerAttributes) > 0 {
@@ -187,6 +190,14 @@ func (o observer) readSettings(ctx context.Context) {
 	for _, group := range o.OwnGroups() {
 		if o.ListenersRead && o.NeedsAttributes(group) {
 			group.Attributes = model.ReadOf(o.api.ReadAttributes(ctx, group.ARN()))
+		}
+	}
+}
+
+func (o observer) readCertificatesToRenew(ctx context.Context) {
+	for _, l := range o.Listeners {
+		if l.Protocol == spec.TLS {
+			l.Certificates = model.ReadOf(o.api.ReadCertificates(ctx, l.ARN()))
 		}
 	}
 }

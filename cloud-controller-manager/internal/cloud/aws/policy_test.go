@@ -17,8 +17,8 @@ import (
 	manifests "github.com/fairlead-ccm/fairlead/manifests/aws"
 )
 
-// indirectActions are those that Elastic Load Balancing uses in its caller's name, and that the doctor cannot try.
-var indirectActions = sets.New("iam:CreateServiceLinkedRole")
+// indirectActions are those that AWS asks for in the course of another, and that the doctor cannot try.
+var indirectActions = sets.New("iam:CreateServiceLinkedRole", "acm:AddTagsToCertificate")
 
 // actionsIn finds a source file's actions by their input types, which every call needs.
 func actionsIn(t *testing.T, name string) []string {

@@ -47,6 +47,9 @@ type Account struct {
 	Subnets          *calls.Cached[[]resource.Subnet]
 	Zones            *calls.Cached[map[string]ec2types.AvailabilityZone]
 
+	// Imports are the certificates in ACM.
+	Imports *Certificates
+
 	Caches    *Caches
 	podGroups expiring.Map[podKey, []string]
 	roles     roleCache
@@ -84,6 +87,7 @@ func newAccount(cfg Config, base sdk.Config) *Account {
 	a.AllGroups = calls.NewShared(a.listGroups)
 	a.Subnets = calls.NewCached(subnetsFreshFor, a.listSubnets)
 	a.Zones = calls.NewCached(time.Hour, a.listZones)
+	a.Imports = newCertificates(a)
 	return a
 }
 

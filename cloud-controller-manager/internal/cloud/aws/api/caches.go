@@ -60,7 +60,8 @@ func (a *Account) OnceVisible(ctx context.Context, try func() error, ids ...stri
 		// A reader's own "not found" has no code. Other codes are about the user's input.
 		unknown := calls.Is(err, calls.NotFound) && HasCode(err, "") ||
 			HasCode(err, "LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "InvalidGroup.NotFound", "InvalidSecurityGroup")
-		if !unknown || !slices.ContainsFunc(ids, a.Caches.isNew) {
+		justImported := HasCode(err, "CertificateNotFound") && slices.ContainsFunc(ids, func(id string) bool { return isInACM(id) && a.Caches.isNew(id) })
+		if !justImported && (!unknown || !slices.ContainsFunc(ids, a.Caches.isNew)) {
 			return err
 		}
 		select {

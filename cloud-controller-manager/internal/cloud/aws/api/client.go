@@ -3,6 +3,7 @@ package api
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/service/acm"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elbv1 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -31,6 +33,7 @@ type Client struct {
 	EC2     *ec2.Client
 	ELB     *elb.Client
 	Classic *elbv1.Client
+	ACM     *acm.Client
 	access  calls.Access
 
 	mu      sync.Mutex
@@ -73,15 +76,14 @@ func (c *Client) pace(stack *middleware.Stack) error {
 // requireReply refuses a success that is not the action's own. The SDK takes an empty body, or a proxy's page, for an empty list.
 func requireReply(stack *middleware.Stack) error {
 	const startLength = 512
-	root := []byte("<" + stack.ID() + "Response")
 	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("RequireReply", func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (
 		middleware.DeserializeOutput, middleware.Metadata, error,
 	) {
 		out, metadata, err := next.HandleDeserialize(ctx, in)
 		if reply, ok := out.RawResponse.(*smithyhttp.Response); ok && err == nil && reply.StatusCode < http.StatusMultipleChoices {
 			body := bufio.NewReaderSize(reply.Body, startLength)
-			if start, _ := body.Peek(startLength); !bytes.Contains(start, root) { // A short reply ends sooner.
-				err = errors.New("the reply is empty, or not from AWS")
+			if start, _ := body.Peek(startLength); !isReplyTo(stack.ID(), awsmiddleware.GetServiceID(ctx), start) { // A short reply ends sooner.
+				err = errNotFromAWS
 			}
 			reply.Body = struct {
 				io.Reader
@@ -90,6 +92,16 @@ func requireReply(stack *middleware.Stack) error {
 		}
 		return out, metadata, err
 	}), middleware.After)
+}
+
+var errNotFromAWS = errors.New("the reply is empty, or not from AWS")
+
+// isReplyTo goes by how a body starts. ACM speaks JSON, and answers a deletion with nothing.
+func isReplyTo(action, service string, start []byte) bool {
+	if service == acm.ServiceID {
+		return bytes.HasPrefix(start, []byte("{")) || len(start) == 0 && action == "DeleteCertificate"
+	}
+	return bytes.Contains(start, []byte("<"+action+"Response"))
 }
 
 type paginator[Out, Options any] interface {
@@ -114,7 +126,7 @@ func ListAll[Out, Options, T any](ctx context.Context, pages paginator[Out, Opti
 // onlyAsks reports whether a request is a read, or one of EC2's dry runs, whose inputs share no interface.
 func onlyAsks(action string, input any) bool {
 	dryRun := reflect.Indirect(reflect.ValueOf(input).Elem().FieldByName("DryRun"))
-	return strings.HasPrefix(action, "Describe") || dryRun.IsValid() && dryRun.Bool()
+	return strings.HasPrefix(action, "Describe") || strings.HasPrefix(action, "List") || dryRun.IsValid() && dryRun.Bool()
 }
 
 // Write is call for an action whose output is of no use.
@@ -136,6 +148,9 @@ func (c *Client) pacersFor(action, service string) []*calls.Pacer {
 	}
 	read, isEC2 := strings.HasPrefix(action, "Describe"), service == ec2.ServiceID
 	switch {
+	case service == acm.ServiceID:
+		perSecond := cmp.Or(map[string]int{"ImportCertificate": 1, "ListCertificates": 5}[action], 10)
+		return []*calls.Pacer{bucket(action, perSecond, float64(perSecond))}
 	case isEC2 && read:
 		return []*calls.Pacer{bucket(action, 100, 20)}
 	case isEC2:
@@ -207,11 +222,23 @@ func (c *Config) newClient(base sdk.Config) *Client {
 		classicOptions = append(classicOptions, elbv1.WithSigV4SigningName(override.SigningName))
 	}
 	made.Classic = elbv1.NewFromConfig(base, classicOptions...)
+
+	acmOptions := []func(*acm.Options){func(o *acm.Options) { o.HTTPClient = sdkhttp.Wrap(o.HTTPClient) }}
+	if override, ok := c.override(acm.ServiceID); ok {
+		acmOptions = append(acmOptions, func(o *acm.Options) { o.BaseEndpoint, o.Region = &override.URL, override.SigningRegion })
+		if override.SigningName != "" {
+			acmOptions = append(acmOptions, acm.WithSigV4SigningName(override.SigningName))
+		}
+	}
+	made.ACM = acm.NewFromConfig(base, acmOptions...)
 	return made
 }
 
 // encodedDetail differs in every denial, and is of no use without another call.
 var encodedDetail = regexp.MustCompile(`\s*Encoded authorization failure message:.*`)
+
+// quotedPEM matches from where a complaint about an import starts to quote PEM, as it is or in base64.
+var quotedPEM = regexp.MustCompile(`(?s)(-----BEGIN|[A-Za-z0-9+/]{60}).*`)
 
 func Classify(action string, err error) error {
 	refusal, ok := errors.AsType[smithy.APIError](err)
@@ -226,6 +253,9 @@ func Classify(action string, err error) error {
 	}
 	code := refusal.ErrorCode()
 	failure := &calls.Error{Op: action, Kind: kindOf(code), Code: code, Message: code + ": " + encodedDetail.ReplaceAllString(refusal.ErrorMessage(), "")}
+	if action == "ImportCertificate" {
+		failure.Message = quotedPEM.ReplaceAllString(failure.Message, "(left out)")
+	}
 	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && failure.Kind == calls.Rejected && response.HTTPStatusCode() >= 500 {
 		failure.Kind = calls.Unavailable
 	}
@@ -244,9 +274,9 @@ func kindOf(code string) calls.Kind {
 	switch {
 	case is("Throttl", "RequestLimitExceeded"):
 		return calls.Throttled
-	case is("AccessDenied", "Unauthorized", "AuthFailure", "Token", "Signature", "OptInRequired", "Forbidden"):
+	case is("AccessDenied", "Unauthorized", "AuthFailure", "Token", "Signature", "OptInRequired", "Forbidden", "UnrecognizedClient"):
 		return calls.Denied
-	case code != "NotFound" && strings.HasSuffix(code, "NotFound"):
+	case code != "NotFound" && strings.HasSuffix(code, "NotFound"), code == "ResourceNotFoundException":
 		// The bare code is the SDK's word for a 404 page, which is not AWS's answer.
 		return calls.NotFound
 	case is("Duplicate"):
@@ -255,7 +285,7 @@ func kindOf(code string) calls.Kind {
 		return calls.InUse
 	case is("TooMany", "LimitExceeded"):
 		return calls.Quota
-	case is("PriorRequestNotComplete"):
+	case is("PriorRequestNotComplete", "ConflictException"):
 		return calls.Busy
 	case is("Unknown", "NotFound", "Unavailable", "Internal"):
 		return calls.Unavailable

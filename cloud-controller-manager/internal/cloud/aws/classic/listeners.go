@@ -79,12 +79,19 @@ func (p *planner) planListeners(a *access) (retiring []plan.ID, ready plan.ID) {
 	before := slices.Concat(retiring, slices.Sorted(maps.Values(proxied)))
 	policy := p.planSecurityPolicy()
 	p.plan.Parts = slices.DeleteFunc(slices.Clone(p.plan.Parts), func(part model.Part) bool { return part.Kind == partPolicy })
+	fromSecret := p.chooseCertificate()
 	for _, wanted := range p.Classic.Listeners {
-		changed, replaced := p.planListener(a, wanted, policy, proxied[wanted.InstancePort])
+		var changed plan.ID
+		var replaced bool
+		if p.waitsForSecret(wanted) {
+			changed, replaced = p.planListenerFor(fromSecret, a, wanted, policy, proxied[wanted.InstancePort])
+		} else {
+			changed, replaced = p.planListener(a, wanted, policy, proxied[wanted.InstancePort], 0)
+		}
 		if replaced {
 			retiring = append(retiring, changed)
 		}
-		if !p.exists() {
+		if !p.exists() && !p.waitsForSecret(wanted) {
 			before = append(before, changed)
 		}
 	}
@@ -95,8 +102,8 @@ func (p *planner) planListeners(a *access) (retiring []plan.ID, ready plan.ID) {
 }
 
 // planListener returns the listener's last operation. policy creates the security policy, and proxied
-// turns on the instance port's PROXY headers. A client could send its own to a port that lacks them.
-func (p *planner) planListener(a *access, settings spec.ClassicListener, policy, proxied plan.ID) (last plan.ID, replaced bool) {
+// turns on the instance port's PROXY headers. A client could send its own to a port that lacks them. uploaded makes the certificate.
+func (p *planner) planListener(a *access, settings spec.ClassicListener, policy, proxied, uploaded plan.ID) (last plan.ID, replaced bool) {
 	old, exists := p.listenerOn(settings.Port)
 	wanted, recertified := Listener{settings, p.policiesFor(settings, p.beforeReplacement(settings.Port, old))}, old.ClassicListener
 	recertified.Certificate = wanted.Certificate
@@ -110,9 +117,9 @@ func (p *planner) planListener(a *access, settings spec.ClassicListener, policy,
 	}
 	switch {
 	case !exists:
-		return p.plan.Add(plan.Op{Action: plan.Add, Summary: fmt.Sprintf("listen on port %d as %s", wanted.Port, settings), Request: CreateListener{p.resource(), wanted}}, policy, proxied), false
+		return p.plan.Add(plan.Op{Action: plan.Add, Summary: fmt.Sprintf("listen on port %d as %s", wanted.Port, settings), Request: CreateListener{p.resource(), wanted}}, policy, proxied, uploaded), false
 	case recertified != settings:
-		after := []plan.ID{policy, proxied, p.tryCertificate(wanted, policy)}
+		after := []plan.ID{policy, proxied, uploaded, p.tryCertificate(wanted, policy, uploaded)}
 		// The old instance port may still serve, as on an adopted load balancer.
 		if old.InstancePort != wanted.InstancePort {
 			after = append(after, p.admitted(a, wanted.InstancePort))
@@ -143,22 +150,28 @@ func (p *planner) servesOthersAlone() bool {
 }
 
 // tryCertificate has AWS accept a new certificate on a port that no client uses. A listener is then never deleted for one that AWS refuses.
-func (p *planner) tryCertificate(l Listener, after plan.ID) plan.ID {
+func (p *planner) tryCertificate(l Listener, after ...plan.ID) plan.ID {
 	if !l.Secure() || slices.ContainsFunc(p.listeners(), func(other Listener) bool { return other.Certificate == l.Certificate }) {
 		return 0
 	}
-	// Listeners that share an instance port must agree on its protocol, so this one has its own.
-	const highestPort = 65535
-	trial := spec.ClassicListener{Port: highestPort, Protocol: spec.SSL, InstancePort: highestPort, InstanceProtocol: spec.TCP, Certificate: l.Certificate}
-	for p.wantsPort(trial.Port) {
-		trial.Port--
-	}
+	trial := p.spareListener()
+	trial.Protocol, trial.Certificate = spec.SSL, l.Certificate
 	tried := p.plan.Add(plan.Op{Summary: fmt.Sprintf("try the certificate for port %d on port %d", l.Port, trial.Port), Quiet: true,
-		Request: CreateListener{p.resource(), Listener{ClassicListener: trial}}}, after)
-	p.plan.Add(plan.Op{Request: DeleteListener{p.resource(), trial.Port}}, tried)
+		Request: CreateListener{p.resource(), Listener{ClassicListener: trial}}}, after...)
+	p.plan.Add(plan.Op{Request: DeleteListener{Resource: p.resource(), Port: trial.Port}}, tried)
 	return tried
 }
 
+// spareListener is on a port that no client uses. Listeners that share an instance port must agree on its protocol, so it has its own.
+func (m *Member) spareListener() spec.ClassicListener {
+	const highestPort = 65535
+	spare := spec.ClassicListener{Port: highestPort, Protocol: spec.TCP, InstancePort: highestPort, InstanceProtocol: spec.TCP}
+	for m.wantsPort(spare.Port) {
+		spare.Port--
+	}
+	return spare
+}
+
 func (p *planner) deleteListener(port int32) plan.ID {
-	return p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprint("stop listening on port ", port), Request: DeleteListener{p.resource(), port}})
+	return p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprint("stop listening on port ", port), Request: DeleteListener{Resource: p.resource(), Port: port}})
 }

@@ -81,7 +81,10 @@ func (o *Observation) Plan(to *plan.Plan) {
 		var replaced []plan.ID
 		replaced, ready = p.planListeners(access)
 		retiring = append(retiring, replaced...)
+	} else {
+		p.planRenewals()
 	}
+	p.noteOffers()
 	pools := targets.Planner{Plan: to, Nodes: o.Nodes, TakingOver: o.Record.Phase == model.TakingOver}
 	pools.Add(p.Pool(o.Instances), ready, 0)
 	pools.AddGates()
@@ -151,7 +154,7 @@ func (o *Observation) draft() (*LoadBalancer, error) {
 	for _, n := range subnets {
 		l.State.Subnets, l.State.AvailabilityZones = append(l.State.Subnets, n.ID), append(l.State.AvailabilityZones, n.Zone)
 	}
-	for _, listener := range m.Classic.Listeners {
+	for _, listener := range m.firstListeners() {
 		l.State.ListenerDescriptions = append(l.State.ListenerDescriptions, v1types.ListenerDescription{Listener: new(Listener{ClassicListener: listener}.ForAWS())})
 	}
 	l.State.SecurityGroups = o.accessOf(l).groups
@@ -181,7 +184,7 @@ func (o *Observation) PlanCreation(p *plan.Plan) (plan.ID, model.Info, error) {
 		{Name: "type", To: string(spec.KindClassic)}, {Name: "scheme", To: string(l.scheme())},
 		{Name: "subnets", To: strings.Join(l.State.Subnets, ", ")}, {Name: "security groups", To: strings.Join(a.groups, ", ")},
 	}
-	for _, listener := range l.Classic.Listeners {
+	for _, listener := range l.firstListeners() {
 		settings = append(settings, plan.Setting{Name: fmt.Sprint("port ", listener.Port), To: listener.String()})
 	}
 	return p.Add(plan.Op{Action: plan.Add, Summary: "create load balancer " + l.Name(), Settings: settings, Quiet: true,

@@ -45,6 +45,8 @@ type (
 	DeleteListener struct {
 		plan.Resource
 		Port int32
+		// Unless, if set, is the placeholder of a certificate whose upload calls the deletion off.
+		Unless string
 	}
 	// ReplaceListener deletes one and creates the other, for want of a call that changes a listener.
 	// If AWS refuses the new one, it restores the old.

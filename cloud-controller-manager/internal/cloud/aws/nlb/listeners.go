@@ -10,7 +10,6 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/balancer"
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/spec"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
@@ -47,7 +46,7 @@ func (s listenerSettings) String() string {
 func (r *route) wantedSettings(actual listenerSettings) listenerSettings {
 	wanted := listenerSettings{Protocol: r.port.Listener}
 	if t := r.Spec.TLS; wanted.Protocol == spec.TLS {
-		wanted.Certificate, wanted.Policy, wanted.ALPN = t.Certificates[0], cmp.Or(t.Policy, actual.Policy, spec.DefaultSSLPolicy), cmp.Or(t.ALPN, actual.ALPN, spec.NoALPN)
+		wanted.Certificate, wanted.Policy, wanted.ALPN = r.certificate.ID, cmp.Or(t.Policy, actual.Policy, spec.DefaultSSLPolicy), cmp.Or(t.ALPN, actual.ALPN, spec.NoALPN)
 	}
 	return wanted
 }
@@ -106,7 +105,7 @@ func (p *planner) planListener(routes []*route, unused []*TargetGroup) (moved pl
 	r := routes[0]
 	defer p.as(r.Member)()
 	l, wanted := cmp.Or(p.listenerOn(r.number()), plannedListener(r.number())), wantedAction(routes)
-	var ready []plan.ID
+	ready := []plan.ID{r.certificate.Uploaded}
 	var late []*route
 	for _, each := range routes {
 		attached := l.LeadsTo(each.group.ARN())
@@ -150,7 +149,7 @@ func (p *planner) planListener(routes []*route, unused []*TargetGroup) (moved pl
 	if l.Protocol == r.port.Listener {
 		settled = 0
 	}
-	if r.KeepsCertificates(p.Tags, r.port) && !p.failed(l.Certificates.Err) {
+	if r.ReadsCertificates(p.Tags, r.port) {
 		p.planCertificates(r, l, settled)
 	}
 	if op, differs := attributeChange(fmt.Sprint("port ", l.Number()), l.ARN(), l.Attributes, r.port.ListenerAttributes); differs {
@@ -206,25 +205,5 @@ func (p *planner) listenerOp(r *route, l *Listener, to action) plan.Op {
 }
 
 func (p *planner) deleteListener(arn string, port int32, after ...plan.ID) plan.ID {
-	return p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprint("stop listening on port ", port), Request: DeleteListener{plan.Resource(arn)}}, after...)
-}
-
-// KeepsCertificates reports whether the spec governs the certificates that a port offers besides its default.
-// CPA knows only one, so its users have added further ones by hand.
-func (r *Member) KeepsCertificates(ofLoadBalancer resource.Tags, port spec.Port) bool {
-	return port.Listener == spec.TLS && (ofLoadBalancer.Maker() != resource.CPA || len(r.Spec.TLS.Certificates) > 1)
-}
-
-func (p *planner) planCertificates(r *route, l *Listener, after plan.ID) {
-	wanted, actual := r.Spec.TLS.Certificates, l.Certificates.Value
-	for i, arn := range wanted {
-		if i > 0 && !slices.Contains(wanted[:i], arn) && !slices.Contains(actual, arn) {
-			p.plan.Add(plan.Op{Action: plan.Add, Summary: fmt.Sprintf("offer certificate %s on port %d", arn, l.Number()), Request: SetCertificate{plan.Resource(l.ARN()), arn, true}}, after)
-		}
-	}
-	for _, arn := range actual {
-		if !slices.Contains(wanted, arn) {
-			p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprintf("withdraw certificate %s from port %d", arn, l.Number()), Request: SetCertificate{plan.Resource(l.ARN()), arn, false}}, after)
-		}
-	}
+	return p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprint("stop listening on port ", port), Request: DeleteListener{Resource: plan.Resource(arn)}}, after...)
 }

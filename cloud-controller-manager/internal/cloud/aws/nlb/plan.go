@@ -29,6 +29,9 @@ type planner struct {
 	// retiring are the operations that end the use of an old path. Its rules stay until then.
 	retiring      []plan.ID
 	lastProbePort int32
+	// wanted holds each member's certificates, the default first. closed are the TLS ports that have none.
+	wanted map[*Member][]wantedCertificate
+	closed []int32
 }
 
 // Plan implements reconcile.Observation.
@@ -64,6 +67,7 @@ func (o *Observation) Plan(to *plan.Plan) {
 	p.planGroupSwap(needs)
 	p.recordSource()
 	p.planListeners(routes)
+	p.noteOffers()
 	if len(p.retiring) > 0 {
 		p.plan.KeepPreviousUntil(declared, p.needs(slices.DeleteFunc(routes, func(r *route) bool { return r.old }), after), p.retiring...)
 	}

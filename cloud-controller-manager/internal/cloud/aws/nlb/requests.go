@@ -63,11 +63,21 @@ type (
 		Action       action
 		Tags         resource.Tags
 	}
-	DeleteListener struct{ plan.Resource }
+	DeleteListener struct {
+		plan.Resource
+		// Unless, if set, is the placeholder of a certificate whose upload calls the deletion off.
+		Unless string
+	}
+	SetDefaultCertificate struct {
+		plan.Resource
+		Certificate string
+	}
 	SetCertificate struct {
 		plan.Resource
 		Certificate string
 		Offered     bool
+		// MakesRoom lets the withdrawals that wait for this offer go ahead if the quota is full.
+		MakesRoom bool
 	}
 
 	// ReleaseBackend deletes the shared group unless something still uses it.

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/spec"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
@@ -33,6 +34,8 @@ type route struct {
 	lost bool
 	// first is an earlier route to the same group, which plans that.
 	first *route
+	// certificate is the default that a managed route's listener is written with.
+	certificate certificates.Choice
 
 	// created makes the group, if it is new, and configured gives it its attributes.
 	created, configured plan.ID
@@ -80,6 +83,7 @@ func (p *planner) planRoutes() (routes []*route) {
 		routes = slices.DeleteFunc(routes, func(r *route) bool { return p.pools.TakingOver && !r.isOwnPath() })
 		p.emptyDeadBackends()
 	default:
+		p.chooseCertificates()
 		routes = p.wantedRoutes()
 	}
 
@@ -193,7 +197,7 @@ func (p *planner) withRoutesOf(m *Member, port spec.Port, routes []*route) []*ro
 		if p.failed(s.err) {
 			continue
 		}
-		r := &route{Member: m, listens: port.Port.Port, port: s.port, backend: backendOf(s.port), weight: s.weight, managed: true}
+		r := &route{Member: m, listens: port.Port.Port, port: s.port, backend: backendOf(s.port), weight: s.weight, managed: true, certificate: p.certificateFor(m, port)}
 		if r.group = s.lent; r.group != nil {
 			r.backend = r.group.ARN()
 		} else {
@@ -226,7 +230,7 @@ func (p *planner) replacedOn(group *TargetGroup) (number int32, serves bool) {
 // portsFor leaves a listener of LBC's to one protocol, unless it has both, as by a feature gate, or the Service asks for both.
 func (p *planner) portsFor(m *Member) []spec.Port {
 	defer p.as(m)()
-	ports := slices.Clone(m.Spec.Ports)
+	ports := slices.DeleteFunc(slices.Clone(m.Spec.Ports), func(port spec.Port) bool { return slices.Contains(p.closed, port.Port.Port) })
 	for i, port := range ports {
 		l := p.listenerOn(port.Port.Port)
 		if merged := l != nil && len(transports(l.Protocol)) > 1; port.Alone != nil && !merged && !m.Spec.MergeChosen && p.Tags.Maker() == resource.LBC {
@@ -260,6 +264,9 @@ func (p *planner) chooseGroup(r *route, taken []*route) *TargetGroup {
 
 // planListeners leads each listener to its route's group, and retires what that leaves unused.
 func (p *planner) planListeners(routes []*route) {
+	if p.Frozen {
+		p.planRenewals()
+	}
 	if p.Frozen || p.ForwardingErr != nil {
 		return
 	}

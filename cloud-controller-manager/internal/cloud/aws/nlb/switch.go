@@ -89,7 +89,7 @@ func (p *planner) planSwitch(routes []*route, l *Listener, unused []*TargetGroup
 	var awaited []*route
 	var probes []*Listener
 	var attach []model.Part
-	var attachAfter []plan.ID
+	attachAfter := []plan.ID{routes[0].certificate.Uploaded}
 	added := slices.DeleteFunc(slices.Clone(routes), func(r *route) bool { return l.serves(r.group.ARN()) })
 	for _, r := range routes {
 		// A group that serves already is checked only before it is left to serve alone.
@@ -101,7 +101,7 @@ func (p *planner) planSwitch(routes []*route, l *Listener, unused []*TargetGroup
 		if s.from = slices.DeleteFunc(slices.Clone(s.beside), func(old *route) bool { return old.backend != r.backend || p.isDeadEnd(old) }); len(s.from) == 0 {
 			s.from = s.beside
 		}
-		c := p.planCheck(s, slices.Concat(r.ready(), delays))
+		c := p.planCheck(s, slices.Concat(r.ready(), delays, []plan.ID{r.certificate.Uploaded}))
 		if ready = append(ready, c.after...); c.wait != nil {
 			move.Wait, awaited = cmp.Or(move.Wait, c.wait), append(awaited, r)
 		}

@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,7 +35,8 @@ type Classic struct {
 type ClassicListener struct {
 	Port, InstancePort         int32
 	Protocol, InstanceProtocol elbtypes.ProtocolEnum
-	Certificate                string
+	// Certificate is empty in a spec that takes it from a Secret.
+	Certificate string
 }
 
 // Secure reports whether the listener ends TLS.
@@ -90,6 +92,7 @@ func ParseClassic(service *v1.Service, r *annotations.Reader, settings *Settings
 		return s, c
 	}
 	c.Check = parseClassicCheck(service, r, c.Listeners[0], settings.SharedProbe)
+	s.TLS.dropUnservedSecrets(r, slices.ContainsFunc(c.Listeners, ClassicListener.Secure))
 	return s, c
 }
 
@@ -138,7 +141,7 @@ func parseClassicListeners(service *v1.Service, r *annotations.Reader, tls TLSSe
 			if !understood && r.States(keyBackendProtocol) {
 				r.Invalid(keyBackendProtocol, "want tcp, ssl, http or https; a guess could send plain text to the nodes")
 			}
-			l.Protocol, l.InstanceProtocol, l.Certificate = SSL, elbtypes.ProtocolEnum(strings.ToUpper(backend)), tls.Certificates[0]
+			l.Protocol, l.InstanceProtocol, l.Certificate = SSL, elbtypes.ProtocolEnum(strings.ToUpper(backend)), cmp.Or(tls.Certificates...)
 			if l.InstanceProtocol == HTTP || l.InstanceProtocol == HTTPS {
 				l.Protocol = HTTPS
 			}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -118,7 +119,7 @@ func onlyForNLB(service *v1.Service, r *annotations.Reader) string {
 		return "static addresses"
 	case keyAddressType.Get(r) == DualStack, slices.Equal(service.Spec.IPFamilies, []v1.IPFamily{v1.IPv6Protocol}):
 		return "IPv6"
-	case len(KeyCertificates.Get(r)) > 1:
+	case len(KeyCertificates.Get(r)) > 1, len(certificates.SecretsIn(service, r)) > 1:
 		return "several certificates"
 	case HasActions(r):
 		return "weighted target groups"

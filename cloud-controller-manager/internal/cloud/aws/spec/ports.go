@@ -10,8 +10,10 @@ import (
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	v1 "k8s.io/api/core/v1"
+	k8stypes "k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 )
 
@@ -28,12 +30,16 @@ const (
 )
 
 type TLSSettings struct {
+	// A valid Service has Certificates or Secrets, not both.
 	Certificates []string
+	Secrets      []k8stypes.NamespacedName
 	// An empty policy or alpn stays as it is.
 	Policy, ALPN string
 	// Unmatched is an entry of ssl-ports that names no port, if there is one.
 	Unmatched string
 }
+
+func (t TLSSettings) stated() bool { return len(t.Certificates)+len(t.Secrets) > 0 }
 
 // Port is one listener and its target group.
 type Port struct {
@@ -55,7 +61,10 @@ type Port struct {
 }
 
 func parseTLS(service *v1.Service, r *annotations.Reader, defaults resource.Controller) TLSSettings {
-	t := TLSSettings{Certificates: KeyCertificates.Get(r), Policy: keySSLPolicy.Get(r), ALPN: keyALPN.Get(r)}
+	t := TLSSettings{Certificates: KeyCertificates.Get(r), Secrets: certificates.SecretsIn(service, r), Policy: keySSLPolicy.Get(r), ALPN: keyALPN.Get(r)}
+	if len(t.Certificates) > 0 && len(t.Secrets) > 0 {
+		r.Invalid(certificates.KeySecrets, "it contradicts "+KeyCertificates.Name()+"; remove one of them")
+	}
 	if defaults == resource.LBC {
 		// The policy is not reset: LBC's --default-ssl-policy may have chosen a stricter one.
 		t.ALPN = cmp.Or(t.ALPN, NoALPN)
@@ -63,17 +72,25 @@ func parseTLS(service *v1.Service, r *annotations.Reader, defaults resource.Cont
 	for _, entry := range KeySSLPorts.Get(r) {
 		if !slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return namesPort(entry, port) }) {
 			r.Unused(fmt.Sprintf("%q in %s", entry, KeySSLPorts.Name()), "the Service has no such port")
-			if len(t.Certificates) > 0 {
+			if t.stated() {
 				t.Unmatched = entry
 			}
 		}
 	}
-	if len(t.Certificates) == 0 && !r.Bad(KeyCertificates) {
+	if !t.stated() && !r.Bad(KeyCertificates) && !r.Bad(certificates.KeySecrets) {
 		for _, key := range []annotations.Named{KeySSLPorts, keySSLPolicy, keyALPN} {
 			r.NoEffect(key, KeyCertificates.Name()+" is not set")
 		}
 	}
 	return t
+}
+
+// dropUnservedSecrets spares the reads and uploads that no port needs. After what may be a slip, renewals go on.
+func (t *TLSSettings) dropUnservedSecrets(r *annotations.Reader, served bool) {
+	if !served && len(t.Secrets) > 0 && t.Unmatched == "" && r.Err() == nil {
+		r.NoEffect(certificates.KeySecrets, "no port ends TLS")
+		t.Secrets = nil
+	}
 }
 
 func parsePorts(service *v1.Service, r *annotations.Reader, s LoadBalancer) []Port {
@@ -152,7 +169,7 @@ func namesPort(entry string, port v1.ServicePort) bool {
 func parseSSLPorts(r *annotations.Reader, t TLSSettings) func(v1.ServicePort) bool {
 	listed := KeySSLPorts.Get(r)
 	return func(port v1.ServicePort) bool {
-		return len(t.Certificates) > 0 && (len(listed) == 0 || slices.ContainsFunc(listed, func(entry string) bool { return namesPort(entry, port) }))
+		return t.stated() && (len(listed) == 0 || slices.ContainsFunc(listed, func(entry string) bool { return namesPort(entry, port) }))
 	}
 }
 

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
@@ -11,7 +12,10 @@ var (
 		Keys:    []string{model.SourceRangesField, keySourceRanges.Name(), keyPrefixLists.Name(), KeyGroups.Name()},
 		Details: []string{keyManageBackend.Name()},
 	}
-	Encryption = model.Protection{Keys: []string{KeyCertificates.Name()}, Details: []string{KeySSLPorts.Name(), keyALPN.Name(), keyBackendProtocol.Name()}}
+	Encryption = model.Protection{
+		Keys:    []string{KeyCertificates.Name(), certificates.KeySecrets.Name()},
+		Details: []string{KeySSLPorts.Name(), keyALPN.Name(), keyBackendProtocol.Name()},
+	}
 )
 
 // Admitting returns the annotations that admit the ranges and prefix lists among the peers.

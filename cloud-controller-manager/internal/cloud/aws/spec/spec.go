@@ -133,6 +133,7 @@ func Parse(service *v1.Service, r *annotations.Reader, settings *Settings) LoadB
 		s.sharedProbe = settings.SharedProbe
 	}
 	s.Ports = parsePorts(service, r, s)
+	s.TLS.dropUnservedSecrets(r, slices.ContainsFunc(s.Ports, func(p Port) bool { return p.Listener == TLS }))
 	_, s.MergeChosen = KeyMergePorts.Lookup(r)
 
 	if Shares(service) && s.Kind == "" && speaksHTTP(r) && onlyForNLB(service, r) == "" {
