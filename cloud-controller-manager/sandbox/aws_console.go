@@ -254,5 +254,10 @@ func (a *AWS) Leftovers(ctx context.Context) ([]string, error) {
 			left = append(left, "security group "+*group.GroupName)
 		}
 	}
+	for arn, tags := range a.API.ImportedCertificates() {
+		if tags["fairlead.dev/cluster"] != "" {
+			left = append(left, "certificate "+arn)
+		}
+	}
 	return left, errors.Join(rulesErr, lbErr, tgErr, sgErr)
 }

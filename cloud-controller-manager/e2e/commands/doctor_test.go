@@ -181,7 +181,7 @@ func TestAWSDoctor(t *testing.T) {
 	// Without a policy's reads and EC2 writes, the doctor must miss each of them.
 	var kept, withheld []string
 	for _, action := range manifests.AllowedActions() {
-		tried := strings.HasPrefix(action, "ec2:") || strings.Contains(action, ":Describe")
+		tried := strings.HasPrefix(action, "ec2:") || strings.Contains(action, ":Describe") || strings.Contains(action, ":List")
 		if tried && action != "ec2:DescribeVpcs" && action != "elasticloadbalancing:DescribeAccountLimits" {
 			withheld = append(withheld, action)
 		} else {
@@ -193,6 +193,7 @@ func TestAWSDoctor(t *testing.T) {
 	for _, action := range withheld {
 		assert.Regexp(t, "permissions (failed|warning): AWS denies .*"+action+"[, ]", denied)
 	}
+	assert.Regexp(t, `permissions warning: .*acm:ListTagsForCertificate \(for TLS from Secrets\)`, denied)
 	assert.Regexp(t, `permissions warning: .*ec2:ModifyNetworkInterfaceAttribute \(for FirewallRules\)`, denied)
 	w.AWSAPI().Configure(func(o *localaws.Options) { o.AllowedActions = manifests.AllowedActions() })
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/acm"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elbv1 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
@@ -22,7 +23,7 @@ import (
 // runTag has the run's name as its value.
 const runTag = "fairlead.dev/contract"
 
-// AWS checks Elastic Load Balancing and EC2. Fairlead's own IAM policy allows all that it does.
+// AWS checks Elastic Load Balancing, EC2 and Certificate Manager. Fairlead's own IAM policy allows all that it does.
 type AWS struct {
 	Session
 	// Subnets are two of one VPC, in different zones.
@@ -32,6 +33,7 @@ type AWS struct {
 	elb     *elb.Client
 	classic *elbv1.Client
 	ec2     *ec2.Client
+	acm     *acm.Client
 
 	subnets       []ec2types.Subnet
 	securityGroup string
@@ -43,7 +45,7 @@ type AWS struct {
 
 func (a *AWS) Notice() string {
 	return fmt.Sprintf(`In %s, this creates an internal Network and an internal Classic Load Balancer in the subnets %s,
-one security group that lets nothing in or out, and about 20 target groups. All are named %s*, and
+one security group that lets nothing in or out, about 20 target groups, and 7 imported certificates. All are named %s*, and
 tagged %s. One running instance of the VPC is briefly registered with the Classic one, and gets no packet from it.
 The run changes nothing else, and removes it all again, also when interrupted.
 That takes about 15 minutes. AWS bills one hour of each load balancer: about USD 0.05.`, a.Config.Region, strings.Join(a.Subnets, " and "), a.Name, runTag)
@@ -52,11 +54,12 @@ That takes about 15 minutes. AWS bills one hour of each load balancer: about USD
 func (a *AWS) connect() {
 	if a.elb == nil {
 		a.elb, a.classic, a.ec2 = elb.NewFromConfig(a.Config), elbv1.NewFromConfig(a.Config), ec2.NewFromConfig(a.Config)
+		a.acm = acm.NewFromConfig(a.Config)
 	}
 }
 
 func (a *AWS) assumptions() []assumption {
-	return slices.Concat(a.ec2Assumptions(), a.targetGroupAssumptions(), a.loadBalancerAssumptions(), a.classicAssumptions())
+	return slices.Concat(a.ec2Assumptions(), a.targetGroupAssumptions(), a.certificateAssumptions(), a.loadBalancerAssumptions(), a.classicAssumptions())
 }
 
 func (a *AWS) prepare() error {
@@ -247,6 +250,10 @@ func (a *AWS) removeOnce() (found bool, _ error) {
 		for _, group := range lists.Where(page.TargetGroups, func(group elbtypes.TargetGroup) bool { return ours(group.TargetGroupName) }) {
 			errs = append(errs, errorOf(a.elb.DeleteTargetGroup(a.calls, &elb.DeleteTargetGroupInput{TargetGroupArn: group.TargetGroupArn})))
 		}
+	}
+	removals, err := a.removeCertificates()
+	if errs = append(errs, removals...); err != nil {
+		return false, err
 	}
 	groups, err := a.ec2.DescribeSecurityGroups(a.calls, &ec2.DescribeSecurityGroupsInput{Filters: filter("tag:"+runTag, a.Name)})
 	if err != nil {

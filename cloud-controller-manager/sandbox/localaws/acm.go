@@ -201,6 +201,7 @@ func (c *certificate) describe() object {
 	}
 	if c.pair != nil {
 		described["Type"], described["ImportedAt"], described["NotBefore"] = acmtypes.CertificateTypeImported, seconds(c.createdAt), c.pair.Leaf.NotBefore.Unix()
+		described["DomainName"] = c.pair.Leaf.Subject.CommonName
 	}
 	if time.Now().After(c.notAfter) {
 		described["Status"] = acmtypes.CertificateStatusExpired

@@ -107,25 +107,14 @@ func (c *Certificates) tagsOf(ctx context.Context, summaries []acmtypes.Certific
 	return known, err
 }
 
-// upToDate corrects a listing by this process's own writes, and puts the oldest first.
+// upToDate corrects a listing by this process's own writes.
 func (c *Certificates) upToDate(listed []model.Upload) []model.Upload {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.unlisted = slices.DeleteFunc(c.unlisted, func(u model.Upload) bool {
-		return time.Since(u.CreatedAt) > resource.SlowVisibilityTime ||
-			time.Since(u.CreatedAt) > resource.VisibilityTime && hasUpload(listed, u.ID) // Until then, an older listing may still be in use.
+		return time.Since(u.CreatedAt) > resource.SlowVisibilityTime || slices.ContainsFunc(listed, func(other model.Upload) bool { return other.ID == u.ID })
 	})
-	for _, upload := range c.unlisted {
-		if !hasUpload(listed, upload.ID) {
-			listed = append(listed, upload)
-		}
-	}
-	slices.SortStableFunc(listed, func(a, b model.Upload) int { return a.CreatedAt.Compare(b.CreatedAt) })
-	return slices.DeleteFunc(listed, func(u model.Upload) bool { _, gone := c.deleted.Get(u.ID); return gone })
-}
-
-func hasUpload(uploads []model.Upload, id string) bool {
-	return slices.ContainsFunc(uploads, func(u model.Upload) bool { return u.ID == id })
+	return slices.DeleteFunc(append(listed, c.unlisted...), func(u model.Upload) bool { _, gone := c.deleted.Get(u.ID); return gone })
 }
 
 // Upload implements certificates.Cloud.
