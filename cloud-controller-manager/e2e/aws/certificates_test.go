@@ -83,6 +83,7 @@ func TestAWSSecretsAreServedByNameAndRenewed(t *testing.T) {
 	w.RequireSettled(web)
 	assert.Empty(t, w.Warnings(web))
 
+	w.AWSQuotas(localaws.Quotas{})
 	web = w.Change(web, harness.WithTLSSecrets("blog", "shop"))
 	w.AwaitLeaf(unnamed, blog2.Leaf)
 	web = w.Change(web, harness.WithTLSSecrets("shop", "blog"))
