@@ -145,7 +145,7 @@ func TestAWSClassicServesASecretAndItsRenewal(t *testing.T) {
 	// Its replacement has the same upload.
 	w.AWSAPI().Configure(func(o *localaws.Options) { o.VisibilityDelay = 0 })
 	web = w.Change(web, harness.WithTLSSecrets("shop"))
-	moved := w.AwaitMove(w.Update(web, harness.Overlapping(time.Hour), harness.AWSSet("type", "nlb")))
+	moved := w.AwaitNewAddress(w.Update(web, harness.Overlapping(time.Hour), harness.AWSSet("type", "nlb")))
 	require.NoError(t, w.Presents(harness.TLSRouteTo(moved, 443), third.Leaf))
 	fourth := w.Issue("shop", certificateFor(shopName, authority.RSA2048))
 	w.AwaitLeaf(route, fourth.Leaf)
@@ -241,12 +241,12 @@ func TestAWSWithoutPermissionsForACMOnlySecretsAreHeldUp(t *testing.T) {
 
 	// A refused import closes a plain port of either kind, and no other.
 	deny("acm:AddTags")
-	var closed []harness.Route
+	var services []*v1.Service
 	for name, kind := range map[string]harness.Edit{"network": harness.AWSSet(), "classic": harness.AWSClassic} {
 		service := w.AwaitAnswering(w.Create(name, kind, harness.OnPorts(80, 443)))
 		awsAwaitFailure(w, w.Update(service, tlsOn443Only, harness.WithTLSSecrets("shop")), "acm:AddTagsToCertificate")
-		closed = append(closed, harness.TLSRouteTo(service, 443))
-		w.RequireClosed(closed[len(closed)-1])
+		services = append(services, service)
+		w.RequireClosed(harness.TLSRouteTo(service, 443))
 		w.AwaitTraffic(service, 80, "node-1", "node-2")
 	}
 
@@ -260,9 +260,18 @@ func TestAWSWithoutPermissionsForACMOnlySecretsAreHeldUp(t *testing.T) {
 	lift()
 	deny("none")
 	w.Restart()
-	for _, each := range append(closed, route) {
-		w.AwaitLeaf(each, issued.Leaf)
+	for _, service := range append(services, web) {
+		w.AwaitLeaf(harness.TLSRouteTo(service, 443), issued.Leaf)
 	}
 	w.AWSAwaitUploads("default/shop")
 	requireUnharmed(byHand.Leaf, issued.Leaf)
+
+	// An import that succeeds turns a plain port to TLS, and an NLB keeps its listener for that.
+	calls := w.CallsDuring(func() {
+		for _, service := range services {
+			own := w.Issue(service.Name, certificateFor(blogName, authority.RSA2048))
+			w.AwaitLeaf(harness.TLSRouteTo(w.Update(service, harness.AWSUnset("ssl-ports"), harness.WithTLSSecrets(service.Name)), 80), own.Leaf)
+		}
+	})
+	assert.NotContains(t, calls.Ops(), "DeleteListener")
 }
