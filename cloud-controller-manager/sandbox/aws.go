@@ -65,6 +65,7 @@ func (a *AWS) Vocabulary() Vocabulary {
 		NameAnnotation: "service.beta.kubernetes.io/aws-load-balancer-name",
 		Create:         tap.Op("CreateLoadBalancer", localaws.ClassicOp+"CreateLoadBalancer"),
 		Register:       tap.Op("RegisterTargets", localaws.ClassicOp+"RegisterInstancesWithLoadBalancer"),
+		Upload:         tap.Op("ImportCertificate"),
 		Firewall:       tap.Op("DescribeSecurityGroups", "AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"),
 	}
 }

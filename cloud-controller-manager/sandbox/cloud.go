@@ -54,8 +54,8 @@ type Cloud interface {
 // Vocabulary is a cloud's words for things that every cloud has.
 type Vocabulary struct {
 	IDAnnotation, NameAnnotation string
-	// Create, Register and Firewall match calls in the tap.
-	Create, Register, Firewall func(tap.Call) bool
+	// These match calls in the tap. Upload is that of a certificate.
+	Create, Register, Firewall, Upload func(tap.Call) bool
 }
 
 // Settings are a controller's arguments and environment.

@@ -37,6 +37,7 @@ func (*DigitalOcean) Vocabulary() Vocabulary {
 		NameAnnotation: "service.beta.kubernetes.io/do-loadbalancer-name",
 		Create:         func(call tap.Call) bool { return call.Op == "POST /v2/load_balancers" && call.Write },
 		Register:       tap.Op("POST /v2/load_balancers/{id}/droplets"),
+		Upload:         tap.Op("POST /v2/certificates"),
 		Firewall:       tap.OpContains("/v2/firewalls"),
 	}
 }

@@ -2,14 +2,17 @@ package harness
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
+	"github.com/digitalocean/godo"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
 )
 
@@ -46,4 +49,18 @@ func (w *World) PutSecret(namespace, name string, certificates, key []byte) {
 func (w *World) DeleteSecret(namespace, name string) {
 	w.T.Helper()
 	require.NoError(w.T, client.IgnoreNotFound(w.Kube.CoreV1().Secrets(namespace).Delete(context.Background(), name, metav1.DeleteOptions{})))
+}
+
+// CloudCertificate puts a certificate in the cloud as a person would, and returns the edit that names it.
+func (w *World) CloudCertificate(issued authority.Issued) Edit {
+	w.T.Helper()
+	if w.Cloud.Name() == sandbox.AWSName {
+		return AWSSet("ssl-cert", w.AWSImport(issued))
+	}
+	made, _, err := w.DOAPI().Client().Certificates.Create(w.Ctx, &godo.CertificateRequest{
+		Name: fmt.Sprint("by-hand-", Serial.Add(1)), Type: "custom", PrivateKey: string(issued.PKCS8()),
+		LeafCertificate: string(authority.Encode(issued.Leaf)), CertificateChain: string(authority.Encode(issued.Intermediate)),
+	})
+	require.NoError(w.T, err)
+	return DOSet("certificate-id", made.ID)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
@@ -72,10 +73,31 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 			assert.Zero(t, w.AWSAPI().MetadataCalls())
 		}
 
+		third := runInstalled()
+		in.readSecretsOnlyOnceGranted(harness.OfClass(harness.EdgeClass), func() {
+			in.tool("helm", append(release, "--set=tlsSecrets.namespaces={default}")...)
+		})
+		third.Stop()
+
 		in.tool("helm", "uninstall", "fairlead")
 		in.tool("kubectl", "get", "firewallrules,targetgroupbindings")
 		w.AwaitTraffic(web, 443, "node-1", "node-2")
 	})
+}
+
+// readSecretsOnlyOnceGranted shows that a Service is told what to grant, and that grant then opens the default namespace alone.
+func (in installation) readSecretsOnlyOnceGranted(class harness.Edit, grant func()) {
+	issued, closed := in.Issue("web-tls", authority.Request{}), in.Namespace(nil)
+	secure := in.Create("secure", class, harness.OnPorts(443), harness.WithTLSSecrets("web-tls"))
+	in.AwaitWarning(secure, harness.CertificateUnavailable, "list and watch on secrets in namespace default")
+	account := "--service-account=" + in.kubelet.Namespace + "/fairlead"
+	assert.Contains(in.T, in.Fairlead("doctor", account, "--load-balancer-class="+harness.EdgeClass).Stdout, "list, watch secrets web-tls in default")
+
+	grant()
+	in.AwaitLeaf(harness.TLSRouteTo(in.AwaitReady(secure), 443), issued.Leaf)
+	in.PutSecret(closed, "web-tls", issued.Certificates(), issued.PrivateKey())
+	other := in.Create("secure", class, harness.InNamespace(closed), harness.OnPorts(443), harness.WithTLSSecrets("web-tls"))
+	in.AwaitWarning(other, harness.CertificateUnavailable, "in namespace "+closed)
 }
 
 // renderChart needs no cluster. The values come after those that make a valid release.
@@ -95,6 +117,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"cloud=":                             "/cloud",
 		"serviceAccount.create=false":        "set serviceAccount.name",
 		"digitalocean.defaultType=regional":  "/digitalocean/defaultType",
+		"tlsSecrets.namespaces={Shop}":       "/tlsSecrets/namespaces",
 		"mode=beside":                        "/mode",
 		"clusterID=blue":                     "clusterID",
 		"image.repository=":                  "set image.repository",

@@ -2,6 +2,8 @@ package install
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
 )
 
 const installedPods = "app.kubernetes.io/name=fairlead"
@@ -70,7 +73,24 @@ func TestManagedManifestsRunTheWholeLifecycle(t *testing.T) {
 				assert.Contains(t, []string{"list", "watch"}, request.Verb)
 			}
 		}
+
+		// The manual's way to grant a single Secret.
+		role, err := os.ReadFile("../../../manifests/tls-secrets.yaml")
+		require.NoError(t, err)
+		granted := w.Namespace(nil)
+		w.Kubectl(strings.Replace(string(role), "# resourceNames", "resourceNames", 1), "apply", "--namespace="+granted, "--filename=-")
+		issued := authority.Issue(authority.Request{})
+		w.PutSecret(granted, "web-tls", issued.Certificates(), issued.PrivateKey())
+		in.runPod(withoutElection(pods[0].Spec))
+		secure := w.Serve("secure", harness.OfClass(harness.FairleadClass), harness.InNamespace(granted), harness.OnPorts(443), harness.WithTLSSecrets("web-tls"))
+		w.AwaitLeaf(harness.TLSRouteTo(secure, 443), issued.Leaf)
 	})
+}
+
+func withoutElection(pod v1.PodSpec) v1.PodSpec {
+	pod = *pod.DeepCopy()
+	pod.Containers[0].Args = append(pod.Containers[0].Args, "--leader-elect=false")
+	return pod
 }
 
 // addBootingControlPlaneNode adds a node as kubeadm leaves it before any add-on runs.

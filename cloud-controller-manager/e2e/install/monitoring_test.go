@@ -1,18 +1,22 @@
 package install
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -50,6 +54,8 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 		m.awaitAbove(1, "fairlead_reconcile_duration_seconds_count", "resource", "services", "next", "done")
 		m.awaitAbove(0, "fairlead_reconcile_duration_seconds_sum")
 		m.await(0, "fairlead_orphaned_resources")
+
+		m.followExpiries()
 
 		copied := w.Create("copy", harness.Annotated(w.Words.IDAnnotation, w.IDOf(web)))
 		m.await(1, "fairlead_degraded_services", "condition", harness.LoadBalancerReady, "reason", "OwnershipConflict")
@@ -97,7 +103,53 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 			if !strings.HasPrefix(s.Name, "fairlead_reconcile_duration_seconds_") {
 				require.Contains(t, string(manual), "`"+s.Name+"`")
 			}
-			require.NotRegexp(t, `\b(web|doomed|copy|node-\d)\b|arn:|[0-9a-f]{8}`, fmt.Sprint(s.Labels), "%s has a label for each object", s.Name)
+			if s.Name != expiryMetric {
+				require.NotRegexp(t, `\b(web|doomed|copy|node-\d)\b|arn:|[0-9a-f]{8}`, fmt.Sprint(s.Labels), "%s has a label for each object", s.Name)
+			}
 		}
 	})
+}
+
+const expiryMetric = "fairlead_certificate_expiry_timestamp_seconds"
+
+// followExpiries shows that the metric tells what the listener has, and ends with the Service.
+func (m *monitor) followExpiries() {
+	w := m.w
+	expiring := w.Issue("web-tls", authority.Request{NotAfter: time.Now().Add(48 * time.Hour)})
+	secure := w.Serve("secure", harness.OnPorts(443), harness.WithTLSSecrets("web-tls"))
+	m.await(float64(expiring.Leaf.NotAfter.Unix()), expiryMetric, "service_namespace", "default", "service_name", "secure", "secret", "web-tls")
+
+	lift := w.Inject(tap.Fault{Match: w.Words.Upload, Refuse: harness.Denial})
+	renewed := w.Issue("web-tls", authority.Request{})
+	w.AwaitWarning(secure, "LoadBalancerFailed", "upload the certificate")
+	m.await(float64(expiring.Leaf.NotAfter.Unix()), expiryMetric)
+	lift()
+	m.await(float64(renewed.Leaf.NotAfter.Unix()), expiryMetric)
+
+	managed := authority.Issue(authority.Request{NotAfter: time.Now().Add(time.Hour)})
+	w.Change(secure, harness.Unannotated(harness.TLSSecretKey), w.CloudCertificate(managed))
+	m.await(float64(managed.Leaf.NotAfter.Unix()), expiryMetric, "secret", "")
+	w.Remove(secure)
+	w.Await("the series is gone", func() error { _, exists := m.read(expiryMetric); return harness.Same(false, exists) })
+}
+
+func TestTheExpiryAlertFiresAWeekBefore(t *testing.T) {
+	type object = map[string]any
+	var alerts struct{ Spec object }
+	require.NoError(t, yaml.Unmarshal(contentOf(t, "../../../manifests/monitoring/alerts.yaml"), &alerts))
+	encoded, err := json.Marshal(alerts.Spec)
+	require.NoError(t, err)
+	rules := filepath.Join(t.TempDir(), "rules.json")
+	require.NoError(t, os.WriteFile(rules, encoded, 0o600))
+
+	const firing = `count(ALERTS{alertname="FairleadCertificateExpiresSoon", alertstate="firing", service_name="web"})`
+	report, err := promtool(t, object{"rule_files": []string{rules}, "tests": []object{{
+		"interval":     "1m",
+		"input_series": []object{{"series": expiryMetric + `{service_namespace="shop", service_name="web", certificate="c"}`, "values": fmt.Sprint((7*24+1)*3600, "x120")}},
+		"promql_expr_test": []object{
+			{"expr": firing, "eval_time": "59m"},
+			{"expr": firing, "eval_time": "90m", "exp_samples": []object{{"labels": "{}", "value": 1}}},
+		},
+	}}}, "test", "rules")
+	require.NoError(t, err, report)
 }

@@ -27,6 +27,7 @@ func TestAServiceFoundsAGroupWithItsOwnLoadBalancer(t *testing.T) {
 		w.Controller.Kill()
 		w.Update(early, harness.OfType(v1.ServiceTypeLoadBalancer))
 		w.Update(together, harness.InGroup("together"))
+		w.LoseRecords("roster") // The first founder's firewall rules must outlast it.
 		w.Start()
 		early = w.AwaitAnswering(early)
 		assert.Equal(t, harness.AddressOf(together), harness.AddressOf(early))

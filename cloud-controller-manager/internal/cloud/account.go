@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/firewallrule"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/doctor"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
@@ -22,6 +23,8 @@ type Account interface {
 	Profile() Profile
 	// LoadBalancers returns the account as one cluster sees it.
 	LoadBalancers(clusterID string) reconcile.Cloud
+	// Certificates returns the certificates as that cluster sees them.
+	Certificates(clusterID string) certificates.Cloud
 	// Inventory returns what the account holds for that cluster.
 	Inventory(clusterID string) orphans.Cloud
 }

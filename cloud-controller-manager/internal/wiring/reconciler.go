@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -73,13 +72,7 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*reconcile.Reconcil
 		Services:  p.Services,
 		Events:    report.Events{Recorder: p.Recorder},
 	})
-	var cloudCertificates certificates.Cloud = noCertificates{}
-	if account, ok := p.Account.(interface {
-		Certificates(string) certificates.Cloud
-	}); ok {
-		cloudCertificates = account.Certificates(clusterID)
-	}
-	reconciler.Certificates = certificates.NewKeeper(cloudCertificates, certificates.NewSecrets(p.Client.CoreV1()), uploads, reconciler.Cloud.Conventions().VisibleWithin)
+	reconciler.Certificates = certificates.NewKeeper(p.Account.Certificates(clusterID), certificates.NewSecrets(p.Client.CoreV1()), uploads, reconciler.Cloud.Conventions().VisibleWithin)
 	reconciler.Firewall = firewall.NewWriter(p.Account, rules, needs, p.Services, func(service *v1.Service) bool {
 		return reconciler.Serves(service) || reconciler.Holds(service)
 	})
@@ -143,10 +136,4 @@ func WatchResources(ctx, lifetime context.Context, config *rest.Config, account 
 		shared.Endpoints.Succeed(watched.Bindings)
 	}
 	return watched, nil
-}
-
-type noCertificates struct{ certificates.Cloud }
-
-func (noCertificates) Expiries(context.Context, []string) (map[string]time.Time, error) {
-	return nil, nil
 }
