@@ -189,12 +189,14 @@ func TestDigitalOceanPortWithoutACertificateIsNotServed(t *testing.T) {
 	})
 
 	w.Subtest("a load balancer that cannot end TLS is replaced only on request", func(t *testing.T, w *harness.World) {
-		issued := w.Issue("direct", authority.Request{Key: authority.P256})
 		direct := w.AwaitAnswering(w.Create("direct", harness.OnPorts(80, 443), w.QuickChecks()))
 		requireUnharmed := w.KeepAskingAt(direct)
 		w.Update(direct, harness.WithTLSSecrets("direct"))
 		w.AwaitNotReady(direct, "ReplacementRefused", harness.TLSSecretKey, "REGIONAL")
 		w.Update(direct, harness.Overlapping(time.Hour))
+		w.AwaitWarning(direct, harness.CertificateUnavailable, "default/direct")
+		assert.Equal(t, harness.AddressOf(direct), harness.AddressOf(w.Reconcile(direct)))
+		issued := w.Issue("direct", authority.Request{Key: authority.P256})
 		require.NoError(t, w.Presents(harness.TLSRouteTo(w.AwaitMove(direct), 443), issued.Leaf))
 		requireUnharmed()
 	})
