@@ -259,5 +259,18 @@ func (a *AWS) Leftovers(ctx context.Context) ([]string, error) {
 			left = append(left, "certificate "+arn)
 		}
 	}
-	return left, errors.Join(rulesErr, lbErr, tgErr, sgErr)
+	endpointServices, endpointErr := a.EndpointServices(ctx)
+	for _, service := range endpointServices {
+		left = append(left, "endpoint service "+*service.ServiceId)
+	}
+	return left, errors.Join(rulesErr, lbErr, tgErr, sgErr, endpointErr)
+}
+
+// EndpointServices lists the account's PrivateLink endpoint services.
+func (a *AWS) EndpointServices(ctx context.Context) ([]ec2types.ServiceConfiguration, error) {
+	out, err := a.API.EC2().DescribeVpcEndpointServiceConfigurations(ctx, &ec2.DescribeVpcEndpointServiceConfigurationsInput{})
+	if err != nil {
+		return nil, err
+	}
+	return out.ServiceConfigurations, nil
 }

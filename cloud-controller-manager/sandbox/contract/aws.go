@@ -45,7 +45,8 @@ type AWS struct {
 
 func (a *AWS) Notice() string {
 	return fmt.Sprintf(`In %s, this creates an internal Network and an internal Classic Load Balancer in the subnets %s,
-one security group that lets nothing in or out, about 20 target groups, and 7 imported certificates. All are named %s*, and
+one security group that lets nothing in or out, an endpoint service that allows nobody, about 20 target groups, and
+7 imported certificates. All are named %s* or
 tagged %s. One running instance of the VPC is briefly registered with the Classic one, and gets no packet from it.
 The run changes nothing else, and removes it all again, also when interrupted.
 That takes about 15 minutes. AWS bills one hour of each load balancer: about USD 0.05.`, a.Config.Region, strings.Join(a.Subnets, " and "), a.Name, runTag)
@@ -59,7 +60,7 @@ func (a *AWS) connect() {
 }
 
 func (a *AWS) assumptions() []assumption {
-	return slices.Concat(a.ec2Assumptions(), a.targetGroupAssumptions(), a.certificateAssumptions(), a.loadBalancerAssumptions(), a.classicAssumptions())
+	return slices.Concat(a.ec2Assumptions(), a.targetGroupAssumptions(), a.certificateAssumptions(), a.loadBalancerAssumptions(), a.endpointServiceAssumptions(), a.classicAssumptions())
 }
 
 func (a *AWS) prepare() error {
@@ -229,6 +230,9 @@ var unrelatedRefusal = regexp.MustCompile(`Denied|Unauthorized|Throttl|RequestLi
 func (a *AWS) removeOnce() (found bool, _ error) {
 	a.connect()
 	var errs []error
+	if found, err := a.removeEndpointServices(); found {
+		errs = append(errs, err)
+	}
 	if found, err := a.removeClassic(); found {
 		errs = append(errs, err)
 	}

@@ -42,6 +42,12 @@ type account struct {
 	listeners     table[*listener]
 	certificates  table[*certificate]
 
+	endpointServices table[*endpointService]
+	endpoints        table[*endpoint]
+	// serviceTokens outlast the services that they made.
+	serviceTokens map[string]*endpointService
+	txtRecords    map[string]string
+
 	roleSessions     []RoleSession
 	signatures       []Signature
 	metadataInstance *instance
@@ -57,6 +63,8 @@ func newAccount(options Options, ids io.Reader) *account {
 		prefixLists:    map[string][]netip.Prefix{},
 		elasticIPs:     map[string]netip.Addr{},
 		lastPublic:     netip.MustParseAddr("198.18.0.0"), // Reserved for benchmarks, so nobody's.
+		serviceTokens:  map[string]*endpointService{},
+		txtRecords:     map[string]string{},
 		metadataTokens: map[string]time.Time{},
 	}
 	a.addRegularZones()

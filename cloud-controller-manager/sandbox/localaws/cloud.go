@@ -102,6 +102,9 @@ func (c *Cloud) Close() {
 		for _, lb := range a.classics.rows {
 			a.network.Detach(lb.dnsName)
 		}
+		for _, e := range a.endpoints.rows {
+			a.network.Detach(e.id + endpointDomain)
+		}
 		for _, inst := range a.instances.rows {
 			a.disconnect(inst)
 		}

@@ -76,6 +76,9 @@ func (s *session) setIPAddressType(in *elb.SetIpAddressTypeInput) (*elb.SetIpAdd
 	if err != nil {
 		return nil, err
 	}
-	err = s.place(lb, lists.Map(lb.nodes, func(node *networkInterface) placement { return placement{subnet: node.subnet} }), families)
+	placements := lists.Map(lb.nodes, func(node *networkInterface) placement { return placement{subnet: node.subnet} })
+	if err = s.checkServiceAllows(lb, placements, families); err == nil {
+		err = s.place(lb, placements, families)
+	}
 	return &elb.SetIpAddressTypeOutput{IpAddressType: families.addressType()}, err
 }

@@ -200,6 +200,9 @@ func (s *session) deleteLoadBalancer(in *elb.DeleteLoadBalancerInput) (*elb.Dele
 	if lb.attributes.enabled(deletionProtection) {
 		return nil, refuse("OperationNotPermitted", "Load balancer '%s' cannot be deleted because deletion protection is enabled", arn)
 	}
+	if s.endpointServiceOf(lb) != nil {
+		return nil, refuse("ResourceInUse", "Load balancer '%s' cannot be deleted because it is currently associated with another service", arn)
+	}
 	for _, l := range lb.listeners {
 		s.removeListener(l)
 	}

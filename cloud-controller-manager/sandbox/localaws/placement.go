@@ -255,6 +255,9 @@ func (s *session) setSubnets(in *elb.SetSubnetsInput) (*elb.SetSubnetsOutput, er
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkServiceAllows(lb, placements, families); err != nil {
+		return nil, err
+	}
 	if err := s.place(lb, placements, families); err != nil {
 		return nil, err
 	}

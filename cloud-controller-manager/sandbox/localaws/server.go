@@ -160,13 +160,13 @@ func mainResource(form url.Values) string {
 	case name != "" && !form.Has("LoadBalancerNames.member.2"):
 		return ClassicARN(name)
 	}
-	for _, key := range []string{"TargetGroupArn", "ListenerArn", "LoadBalancerArn", "GroupId", "NetworkInterfaceId", "RoleArn", "CertificateArn", "Name", "GroupName"} {
+	for _, key := range []string{"TargetGroupArn", "ListenerArn", "LoadBalancerArn", "GroupId", "NetworkInterfaceId", "ServiceId", "RoleArn", "CertificateArn", "Name", "GroupName"} {
 		if form.Has(key) {
 			return form.Get(key)
 		}
 	}
 	for list := range strings.FieldsSeq(`LoadBalancerArns.member TargetGroupArns.member ListenerArns.member ResourceArns.member
-		ResourceId GroupId InstanceId NetworkInterfaceId SubnetId VpcId RouteTableId`) {
+		ResourceId GroupId InstanceId NetworkInterfaceId SubnetId VpcId RouteTableId ServiceId`) {
 		if form.Has(list+".1") && !form.Has(list+".2") {
 			return form.Get(list + ".1")
 		}

@@ -167,6 +167,8 @@ func (s *session) findTaggableEC2(id string) (record, error) {
 		return findEC2(s, &s.interfaces, interfaceKind, id)
 	case groupKind.prefix:
 		return s.findSecurityGroup(id)
+	case endpointKind.prefix:
+		return s.findEndpointService(&id)
 	}
 	return nil, refuse("InvalidID", "The ID '%s' is not valid", id)
 }

@@ -89,6 +89,9 @@ func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates
 
 // checkClient refuses a flow that does not get as far as a listener.
 func (a *account) checkClient(lb *loadBalancer, flow network.Flow) error {
+	if e := a.endpointOf(flow); e != nil {
+		return a.checkConsumer(e, lb, flow)
+	}
 	client := peer{address: flow.From}
 	if eni := a.interfaceAt(lb.vpc, flow.From); eni != nil {
 		client.groups = eni.groups
@@ -127,7 +130,7 @@ func (a *account) hopTo(group *targetGroup, t *target, port int32, client *netwo
 	lb := group.loadBalancer()
 	node := lb.nodeFor(t)
 	h := hop{from: node.primary(group.ipv6), target: netip.AddrPortFrom(t.address, uint16(port))}
-	if client != nil && group.attributes.enabled(preserveClientIP) && client.From.Is6() == group.ipv6 && group.vpc.contains(t.address) {
+	if client != nil && a.endpointOf(*client) == nil && group.attributes.enabled(preserveClientIP) && client.From.Is6() == group.ipv6 && group.vpc.contains(t.address) {
 		h.from = client.From
 	}
 

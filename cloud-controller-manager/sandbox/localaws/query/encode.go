@@ -40,6 +40,12 @@ var ec2Elements = map[string]string{
 	"UnknownIpPermissions":      "unknownIpPermissionSet",
 	"UserIdGroupPairs":          "groups",
 	"Vpcs":                      "vpcSet",
+
+	"NetworkLoadBalancerArns": "networkLoadBalancerArnSet",
+	"ReturnValue":             "return",
+	"ServiceConfigurations":   "serviceConfigurationSet",
+	"SupportedIpAddressTypes": "supportedIpAddressTypeSet",
+	"VpcEndpointConnections":  "vpcEndpointConnectionSet",
 }
 
 // Reply renders the answer to action. output points to the SDK's output struct.
