@@ -112,6 +112,10 @@ func (r *Reader) Unknown(registries ...*Registry) []string {
 		if slices.ContainsFunc(known, func(e entry) bool { return e.matches(name) }) {
 			continue
 		}
+		if why := lacking(name, registries); why != "" {
+			r.Unused(name, why)
+			continue
+		}
 		nearest, distance := nearestKey(name, known)
 		ours := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		if meant, ok := misprefixed(name, known, prefixes); ok {
@@ -124,6 +128,17 @@ func (r *Reader) Unknown(registries ...*Registry) []string {
 		}
 	}
 	return notes
+}
+
+func lacking(name string, registries []*Registry) (why string) {
+	for _, registry := range registries {
+		for start, why := range registry.Lacks {
+			if strings.HasPrefix(name, start) {
+				return why
+			}
+		}
+	}
+	return ""
 }
 
 // misprefixed finds the key that ends as name does, after a prefix that names this cloud in any domain.

@@ -17,6 +17,8 @@ type Registry struct {
 	Prefixes []string
 	// Note is further Markdown for the top of that section.
 	Note string
+	// Lacks says, by their common start, why keys that another cloud has do nothing here.
+	Lacks map[string]string
 
 	entries []entry
 }

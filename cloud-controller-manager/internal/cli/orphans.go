@@ -205,6 +205,7 @@ var sparedBecause = map[orphans.Exemption]string{
 	orphans.Retained:         "retained",
 	orphans.ServesOthers:     "serves another cluster",
 	orphans.CertificateInUse: "a load balancer has it",
+	orphans.HasConsumers:     "has consumers",
 	orphans.TooYoung:         "under --min-age",
 	orphans.AgeUnknown:       "needs --min-age=0",
 }

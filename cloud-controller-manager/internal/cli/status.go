@@ -174,6 +174,10 @@ func printStatus(out *terminal.Printer, result statusResult) {
 			}
 			out.Line(terminal.Bold.Text(s.Namespace+"/"+s.Name+": "), terminal.Plain.Text(certificate.String()))
 		}
+		for _, addon := range s.Addons {
+			out.Line()
+			out.Line(terminal.Bold.Text(s.Namespace+"/"+s.Name+": "), terminal.Plain.Text(addon.Message))
+		}
 		if s.LastError != nil {
 			out.Line()
 			out.Line(terminal.Bold.Text(s.Namespace+"/"+s.Name+": "), terminal.Plain.Text(s.LastError.Message))

@@ -36,6 +36,8 @@ type serviceStatus struct {
 	Targets      *targetsStatus    `json:"targets,omitempty"`
 	Firewall     firewallState     `json:"firewall"`
 	Certificates []certificateView `json:"certificates,omitempty"`
+	// Addons are what stands in front of the load balancer, such as an endpoint service.
+	Addons []model.Addon `json:"addons,omitempty"`
 	// PendingChanges counts the writes to the cloud that plan would list.
 	PendingChanges int        `json:"pendingChanges"`
 	LastError      *lastError `json:"lastError,omitempty"`
@@ -133,7 +135,7 @@ func statusOf(service *v1.Service, lastWarning *lastError) serviceStatus {
 // observe adds what the cloud shows.
 func (s *serviceStatus) observe(run reconcile.DryRun, tellsHealth bool) {
 	s.LoadBalancer, s.Group, s.Replacement = viewOf(run.LoadBalancer), cmp.Or(run.Group, s.Group), replacementOf(run.Replacement)
-	if s.LastError == nil && len(run.Problems) > 0 {
+	if s.Addons = run.Addons; s.LastError == nil && len(run.Problems) > 0 {
 		s.LastError = &lastError{Notice: run.Problems[0]}
 	}
 	for _, change := range slices.Concat(run.Changes, run.Shared) {

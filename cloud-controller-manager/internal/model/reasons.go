@@ -24,6 +24,7 @@ const (
 	LoadBalancerNotFound   Reason = "LoadBalancerNotFound"
 	Unsupported            Reason = "Unsupported"
 	DeletionProtected      Reason = "DeletionProtected"
+	StillInUse             Reason = "StillInUse"
 	TargetGroupNotFound    Reason = "TargetGroupNotFound"
 	ServiceNotFound        Reason = "ServiceNotFound"
 	NodeHasNoFirewall      Reason = "NodeHasNoFirewall"
@@ -54,6 +55,7 @@ const (
 	Provisioning            Reason = "Provisioning"
 	Draining                Reason = "Draining"
 	Replacing               Reason = "Replacing"
+	AwaitingVerification    Reason = "AwaitingVerification"
 	Disowned                Reason = "Disowned"
 	LoadBalancerUnavailable Reason = "LoadBalancerUnavailable"
 )

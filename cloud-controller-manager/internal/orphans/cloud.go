@@ -33,13 +33,14 @@ type Kind string
 
 // The kinds, in the order of their removal.
 const (
-	LoadBalancer  Kind = "load_balancer"
-	TargetGroup   Kind = "target_group"
-	SecurityGroup Kind = "security_group"
-	Certificate   Kind = "certificate"
+	EndpointService Kind = "endpoint_service"
+	LoadBalancer    Kind = "load_balancer"
+	TargetGroup     Kind = "target_group"
+	SecurityGroup   Kind = "security_group"
+	Certificate     Kind = "certificate"
 )
 
-var kinds = []Kind{LoadBalancer, TargetGroup, SecurityGroup, Certificate}
+var kinds = []Kind{EndpointService, LoadBalancer, TargetGroup, SecurityGroup, Certificate}
 
 // Resource is one thing in the cloud.
 type Resource struct {
@@ -55,6 +56,8 @@ type Resource struct {
 	CreatedAt time.Time `json:"-"`
 	// Retained is set if the cloud itself records that it is to outlive its Service.
 	Retained bool `json:"-"`
+	// HasConsumers is set if others are connected through it.
+	HasConsumers bool `json:"-"`
 	// UsedBy holds the IDs of the load balancers that depend on it.
 	UsedBy []string `json:"-"`
 }

@@ -51,6 +51,7 @@ const (
 	TooYoung         Exemption = "TooYoung"
 	AgeUnknown       Exemption = "AgeUnknown"
 	ServesOthers     Exemption = "ServesOthers"
+	HasConsumers     Exemption = "HasConsumers"
 	CertificateInUse Exemption = "CertificateInUse"
 )
 
@@ -139,6 +140,9 @@ func (f Finder) exemption(ctx context.Context, orphan Orphan, claims *store.Reco
 	roster, _ := claims.RosterOf(orphan.Service.UID)
 	if claim.Retained || roster.Policy() == model.Retain || slices.ContainsFunc(orphan.Resources, func(resource Resource) bool { return resource.Retained }) {
 		return Retained, nil
+	}
+	if slices.ContainsFunc(orphan.Resources, func(resource Resource) bool { return resource.HasConsumers }) {
+		return HasConsumers, nil
 	}
 	for _, id := range orphan.loadBalancerIDs() {
 		_, recorded := claims.On(id)

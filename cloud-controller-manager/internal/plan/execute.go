@@ -98,6 +98,9 @@ func (r *Result) Settled() bool {
 // wait, and goes on with the rest. apply carries out one request.
 func (p *Plan) Execute(apply func(Op, *Outputs) Outcome) *Result {
 	r := &Result{Outputs: Outputs{IDs: map[string]string{}, Parts: p.Parts}, Steps: NewSteps(), byMember: map[types.NamespacedName]*Steps{}}
+	r.byMember[types.NamespacedName{}] = new(NewSteps())
+	r.Steps[Addon].Merge(p.told)
+	r.byMember[types.NamespacedName{}][Addon].Merge(p.told)
 	for _, op := range p.Ops {
 		status, step := Done, Step{}
 		for _, id := range op.After {
@@ -166,6 +169,8 @@ type Step struct {
 	Waits   []Wait
 	// Skipped is set if another step's failure or wait kept some of this one from running.
 	Skipped bool
+	// Addons are those that exist.
+	Addons []model.Addon
 }
 
 // Steps holds the step of each subject.
@@ -173,7 +178,7 @@ type Steps [subjects]Step
 
 // NewSteps returns steps in which nothing has happened yet.
 func NewSteps() Steps {
-	return Steps{{Subject: LoadBalancer}, {Subject: Targets}, {Subject: Firewall}}
+	return Steps{{Subject: LoadBalancer}, {Subject: Targets}, {Subject: Firewall}, {Subject: Addon}}
 }
 
 // Fail records err, unless it is nil. A cloud that is busy is a wait, not a failure.
@@ -199,9 +204,10 @@ func (s *Step) Add(changes []string, errs []error) {
 func (s *Step) Merge(other Step) {
 	s.Add(other.Changes, other.Errors)
 	s.Waits, s.Skipped = append(s.Waits, other.Waits...), s.Skipped || other.Skipped
+	s.Addons = slices.Concat(s.Addons, other.Addons)
 }
 
-// Merged is Merged over all three steps.
+// Merged is Merged over all the steps.
 func (s *Steps) Merged() Step { return Merged(s[:]...) }
 
 // Merged takes its subject from the first step that failed.

@@ -51,9 +51,13 @@ type Input struct {
 	// Proving says that a member publishes the address only once a pass has nothing to wait for.
 	// The plan then also waits for whatever else the cloud shows to be in the way of traffic.
 	Proving bool
+	// Replaced says that the load balancer is to go, and a member goes on with another.
+	Replaced bool
+	// AddonReported says that the Service has the condition of an add-on. That outlasts a lost record.
+	AddonReported bool
 }
 
-// Subject is one of the three things that fail alone. Each has a condition.
+// Subject is one of the things that fail alone. Each has a condition.
 type Subject int
 
 // The subjects.
@@ -61,6 +65,8 @@ const (
 	LoadBalancer Subject = iota
 	Targets
 	Firewall
+	// Addon is for a model.Addon. Its condition exists only while there is something to tell.
+	Addon
 	subjects
 )
 
@@ -161,8 +167,11 @@ type Plan struct {
 	// Aligned takes effect once the listeners that no member asks for are gone, with all that belonged to them. Where one
 	// write sets all listeners, the members' own are in place by then too. It is zero if the plan does not see to that.
 	Aligned ID
+	// Reprieved is set if the load balancer cannot be removed while others use it, and must go on serving them.
+	Reprieved bool
 
 	required ID
+	told     Step
 	member   types.NamespacedName
 	// counts splits Targets by member. Those of all members are under the empty name.
 	counts map[types.NamespacedName]TargetCount

@@ -201,6 +201,9 @@ func (g *rosterPass) standInPass(ctx context.Context, at *attempt) *pass {
 		standIn.proving = standIn.proving || m.moving && m.asIs.replace == overlapReplacement && g.roster.SeatOf(m.UID).RetiredAt.IsZero() || m.moving && groupOf(m.service) == g.roster.Key()
 	}
 
+	if len(at.members) == 0 {
+		g.leavers(standIn)
+	}
 	if g.cache.roster.owner != owner.UID {
 		g.cache.roster.owner, g.cache.settled, g.cache.unchanged = owner.UID, false, nil
 	}

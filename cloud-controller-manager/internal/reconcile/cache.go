@@ -30,6 +30,8 @@ type passCache struct {
 	nodeEpoch              uint64
 	result                 Result
 	notices                []model.Notice
+	// addons is what the last full pass found of them.
+	addons plan.Step
 	// busySince is when the cloud began to refuse this load balancer's writes as busy.
 	busySince time.Time
 	// removed is set if the last pass finished a removal.
@@ -50,7 +52,7 @@ func (p *pass) remember(pl *planned, result *plan.Result) {
 	if c.unchanged = nil; p.hasPodTargets() && !writes && pl.evidence.Info.State == model.StateActive {
 		c.unchanged = pl.lb
 	}
-	if p.depth == everything {
+	if p.recallAddons(pl); p.depth == everything {
 		c.lastFullPass = time.Now()
 	}
 }

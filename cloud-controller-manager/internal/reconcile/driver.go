@@ -40,6 +40,8 @@ type Conventions struct {
 	Annotations *annotations.Registry
 	// Finalizers are those of previous controllers, which come off with our own.
 	Finalizers []string
+	// AddonCondition is the type of the condition that tells of add-ons, if the cloud has any.
+	AddonCondition string
 	// TellsHealth is set if the cloud says which targets are healthy.
 	TellsHealth bool
 	// VisibleWithin is how long after a create the cloud may still deny having the result.

@@ -40,6 +40,8 @@ type DryRun struct {
 	// Firewall is nil if the plan does not get as far as the rules.
 	Firewall *firewall.Planned
 	Disowned bool
+	// Addons are those that exist.
+	Addons []model.Addon
 	// Certificates are those that its listeners have now.
 	Certificates []certificates.Served
 	// Group is NAMESPACE/GROUP for a Service that is in one, or asks for one.
@@ -198,6 +200,7 @@ func (s simulated) refused(err error) simulated {
 
 func (s simulated) describe(rules *firewall.Planned) DryRun {
 	run := s.describePlan(rules, func(plan.Op) bool { return true })
+	run.Addons = s.steps[plan.Addon].Addons
 	s.steps[plan.Firewall].Add(nil, rules.Errors)
 	rules.Errors, run.Problems = s.steps[plan.Firewall].Errors, report.Problems(s.steps[:]...)
 	if s.lb != nil {

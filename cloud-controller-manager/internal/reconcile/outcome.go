@@ -63,7 +63,7 @@ type outcome struct {
 // skippedRoster is the result of a pass that leaves the load balancer alone.
 func skippedRoster() *rosterResult {
 	result := &rosterResult{shared: plan.NewSteps(), outcomes: map[types.UID]outcome{}}
-	result.shared[plan.Targets].Skipped, result.shared[plan.Firewall].Skipped = true, true
+	result.shared[plan.Targets].Skipped, result.shared[plan.Firewall].Skipped, result.shared[plan.Addon].Skipped = true, true, true
 	return result
 }
 

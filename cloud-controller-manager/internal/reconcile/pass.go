@@ -62,6 +62,9 @@ type standIn struct {
 	audience *v1.Service
 	// proving is plan.Input's.
 	proving bool
+	// leaving are the last members of a load balancer that is to go. outlived is set if one goes on with another.
+	leaving  []Spec
+	outlived bool
 }
 
 func (r *Reconciler) newPass(ctx context.Context, service *v1.Service, trigger Trigger, cache *passCache) *pass {
@@ -180,6 +183,7 @@ func storable(ingress []v1.LoadBalancerIngress, service *v1.Service) []v1.LoadBa
 
 func (p *pass) giveUp() {
 	p.unserved, p.steps[plan.Targets].Skipped, p.steps[plan.Firewall].Skipped = true, true, true
+	p.steps[plan.Addon].Skipped = true
 }
 
 // dismantle is converge for a load balancer that its owner no longer wants.
@@ -315,12 +319,13 @@ func (p *pass) statusPatch() (patch statusPatch, differs bool) {
 			step.Merge(plan.Step{Waits: []plan.Wait{*plan.WaitFor("the cloud")}})
 		}
 		condition := report.Condition(step, p.service.Generation)
+		shown := step.Subject != plan.Addon || p.nameAddonCondition(&condition)
 		if p.member.Disowned && !p.removing {
 			condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, string(model.Disowned), "The Service has disowned its load balancer"
 		}
-		if p.removing && p.complete() {
+		if done := p.removing && p.complete(); done || !shown {
 			// On a terminating Service they go with the object.
-			if p.service.DeletionTimestamp == nil && meta.RemoveStatusCondition(&conditions, condition.Type) {
+			if (!done || p.service.DeletionTimestamp == nil) && meta.RemoveStatusCondition(&conditions, condition.Type) {
 				patch.Conditions = append(patch.Conditions, conditionPatch{Type: condition.Type, Directive: "delete"})
 			}
 		} else if meta.SetStatusCondition(&conditions, condition) {

@@ -233,7 +233,9 @@ func (p *pass) planRemoval(ctx context.Context, pl *planned) {
 		}
 		observed := p.observeDriver(ctx, pl, goal, d.Record)
 		p.planClaim(pl, d.Record)
-		observed.Plan(&pl.Plan)
+		if observed.Plan(&pl.Plan); pl.Reprieved {
+			p.planReprieve(ctx, pl, d.Record)
+		}
 		return
 	case d.Err != nil && reason != model.LoadBalancerNotFound:
 		pl.Fail(plan.LoadBalancer, d.Err)

@@ -151,7 +151,7 @@ func (r *Reconciler) Holds(service *v1.Service) bool {
 // TargetsPodsOf returns the owners of the load balancers that have, or are to have, the Service's pods as targets.
 func (r *Reconciler) TargetsPodsOf(name cache.ObjectName) []types.UID {
 	service, err := r.Services.Services(name.Namespace).Get(name.Name)
-	if err != nil || !r.Wants(service) {
+	if err != nil || !r.KeepsTargets(service) {
 		return nil
 	}
 	var owners []types.UID

@@ -125,7 +125,7 @@ func (r *Reconciler) describeMove(p *pass, before *v1.Service, rules map[types.U
 	uid, name := p.service.UID, nameOf(p.service)
 	was, wasLodged := r.residence(uid)
 	home, lodged := p.residence(uid)
-	run := DryRun{Group: p.member.group, Notices: p.cache.notices, Disowned: p.member.Disowned && !p.removing}
+	run := DryRun{Group: p.member.group, Notices: p.cache.notices, Addons: p.steps[plan.Addon].Addons, Disowned: p.member.Disowned && !p.removing}
 	if lodged {
 		run.Group = cmp.Or(home.Group(), run.Group)
 	}

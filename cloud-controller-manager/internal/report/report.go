@@ -21,6 +21,8 @@ import (
 // messageLimit is the most that Kubernetes shows of an event.
 const messageLimit = 1024
 
+const notChecked = "Another condition says why this was not checked"
+
 var subjects = [...]struct {
 	condition string
 	failure   model.Reason
@@ -29,10 +31,14 @@ var subjects = [...]struct {
 	plan.LoadBalancer: {"LoadBalancerReady", model.LoadBalancerFailed, "The load balancer is active and matches the Service"},
 	plan.Targets:      {"TargetsSynced", model.TargetsFailed, "The targets match the nodes or pods"},
 	plan.Firewall:     {"FirewallSynced", model.FirewallFailed, "The firewall rules that Fairlead manages are in place"},
+	plan.Addon:        {failure: model.LoadBalancerFailed},
 }
 
 // Condition returns a step's condition.
 func Condition(step plan.Step, generation int64) metav1.Condition {
+	if step.Subject == plan.Addon {
+		return addonCondition(step, generation)
+	}
 	names := subjects[step.Subject]
 	status, reason, message := metav1.ConditionTrue, model.Synced, names.synced
 	switch {
@@ -41,7 +47,7 @@ func Condition(step plan.Step, generation int64) metav1.Condition {
 	case !step.Complete():
 		status, reason, message = metav1.ConditionFalse, model.Provisioning, waitingFor(step, model.Provisioning)
 	case step.Skipped:
-		status, reason, message = metav1.ConditionUnknown, model.LoadBalancerUnavailable, "Another condition says why this was not checked"
+		status, reason, message = metav1.ConditionUnknown, model.LoadBalancerUnavailable, notChecked
 	case waitingFor(step, model.Replacing) != "":
 		reason, message = model.Replacing, message+". "+waitingFor(step, model.Replacing)
 	case waitingFor(step, model.Draining) != "":
@@ -76,7 +82,9 @@ func SetReady(conditions *[]metav1.Condition, generation int64, success string, 
 func Problems(steps ...plan.Step) (problems []model.Notice) {
 	for _, step := range steps {
 		for _, err := range step.Errors {
-			problems = append(problems, model.Notice{Reason: model.ReasonOf(err, subjects[step.Subject].failure), Message: Joined(err)})
+			if problem := (model.Notice{Reason: model.ReasonOf(err, subjects[step.Subject].failure), Message: Joined(err)}); !slices.Contains(problems, problem) {
+				problems = append(problems, problem)
+			}
 		}
 	}
 	return problems
@@ -98,6 +106,12 @@ func FailingCondition(service *v1.Service) (failing *metav1.Condition, reported 
 // WasReady reports whether the last pass found the Service's load balancer active.
 func WasReady(service *v1.Service) bool {
 	return meta.IsStatusConditionTrue(service.Status.Conditions, subjects[plan.LoadBalancer].condition)
+}
+
+// StillInUse reports whether the last pass found that others use the Service's load balancer.
+func StillInUse(service *v1.Service) bool {
+	condition := meta.FindStatusCondition(service.Status.Conditions, subjects[plan.LoadBalancer].condition)
+	return condition != nil && condition.Reason == string(model.StillInUse)
 }
 
 // Joined fits errors on one line, as events and conditions want them.

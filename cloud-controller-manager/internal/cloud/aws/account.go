@@ -48,7 +48,7 @@ func (a *account) LoadBalancers(string) reconcile.Cloud { return a }
 func (*account) Conventions() reconcile.Conventions {
 	return reconcile.Conventions{
 		ID: spec.KeyID, Name: spec.KeyName, Protections: []model.Protection{spec.Sources, spec.Encryption}, Annotations: spec.Annotations,
-		Finalizers: []string{lbcFinalizer}, TellsHealth: true, VisibleWithin: resource.VisibilityTime,
+		Finalizers: []string{lbcFinalizer}, TellsHealth: true, VisibleWithin: resource.VisibilityTime, AddonCondition: endpointServiceCondition,
 	}
 }
 

@@ -256,7 +256,7 @@ func (a *account) examinePermissions(ctx context.Context, caller arn.ARN) (findi
 	)
 	var denied, optional, unclear []string
 	var cause error
-	trials := a.tryActions(ctx, caller)
+	trials := append(a.tryActions(ctx, caller), a.tryEndpointActions(ctx, caller)...)
 	for _, t := range trials {
 		switch {
 		case t.err == nil:

@@ -33,6 +33,9 @@ func (d *driver) Execute(ctx context.Context, op plan.Op, outputs *plan.Outputs)
 		return op.Outcome(d.sendToSecurityGroup(ctx, op.Request, outputs))
 	}
 	e := execution{d, outputs, outputs.Resolve(op.Request.ID())}
+	if op.Subject == plan.Addon {
+		return op.Outcome(e.sendToEndpointService(ctx, op.Request))
+	}
 	err := e.send(ctx, op.Request)
 	outcome := op.Outcome(err)
 	if r, offers := op.Request.(nlb.SetCertificate); offers && r.MakesRoom && calls.Is(err, calls.Quota) {
@@ -55,7 +58,7 @@ func (e execution) send(ctx context.Context, request plan.Request) (err error) {
 	case nlb.CreateLoadBalancer:
 		return e.createLoadBalancer(ctx, r)
 	case nlb.DeleteLoadBalancer:
-		return e.deleteLoadBalancer(ctx)
+		return e.deleteLoadBalancer(ctx, r)
 	case nlb.SetSubnets:
 		_, err = patiently(ctx, e, e.ELB.SetSubnets, &elb.SetSubnetsInput{LoadBalancerArn: &e.id, SubnetMappings: r.Mappings, IpAddressType: r.AddressType, EnablePrefixForIpv6SourceNat: r.SourceNAT})
 	case nlb.SetAddressType:
@@ -179,12 +182,15 @@ func (e execution) createLoadBalancer(ctx context.Context, r nlb.CreateLoadBalan
 	return nil
 }
 
-func (e execution) deleteLoadBalancer(ctx context.Context) error {
+func (e execution) deleteLoadBalancer(ctx context.Context, r nlb.DeleteLoadBalancer) error {
 	err := api.Write(ctx, e.ELB.DeleteLoadBalancer, &elb.DeleteLoadBalancerInput{LoadBalancerArn: &e.id})
 	if api.HasCode(err, "OperationNotPermitted") {
 		return model.Refuse(model.DeletionProtected,
 			"it has deletion protection, which Fairlead never lifts. Turn that off in AWS to have it deleted, "+
 				"or annotate the Service with fairlead.dev/deletion-policy: Retain to keep it (%w)", err)
+	}
+	if calls.Is(err, calls.InUse) {
+		return e.heldByAWS(r, err)
 	}
 	if err = calls.Ignore(err, calls.NotFound); err == nil {
 		e.Caches.Created.Delete(e.id)

@@ -41,6 +41,9 @@ type observer struct {
 func (d *driver) Observe(ctx context.Context, found reconcile.LoadBalancer, in plan.Input, pools targets.Client) reconcile.Observation {
 	o := observer{&nlb.Observation{Input: in, Owner: d.owner, Members: d.members}, d.account, d, pools}
 	o.LB, _ = found.(*nlb.LoadBalancer)
+	if o.readEndpointService(ctx); in.Goal != plan.Serve && o.Reprieved() {
+		return o.Observation
+	}
 	if in.Goal != plan.Leave {
 		o.ForwardingErr = o.readForwarding(ctx)
 	}

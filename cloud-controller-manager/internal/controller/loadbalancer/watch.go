@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
@@ -41,7 +42,7 @@ func (c *Controller) watch(services coreinformers.TypedServiceInformer, nodes co
 		DeleteFunc: func(coreinformers.DeletedNode) { c.nodes.touch() },
 	})
 	c.reconciler.Endpoints.OnChange(func(name cache.ObjectName) {
-		if service, err := services.Lister().Services(name.Namespace).Get(name.Name); err == nil && c.reconciler.Wants(service) {
+		if service, err := services.Lister().Services(name.Namespace).Get(name.Name); err == nil && c.reconciler.KeepsTargets(service) {
 			c.enqueue(service, reconcile.EndpointsChanged)
 		}
 	})
@@ -127,7 +128,10 @@ func (c *Controller) nodesSettled() {
 		listener()
 	}
 	c.reconciler.NodesChanged()
-	for _, service := range c.served() {
-		c.enqueue(service, reconcile.NodesChanged)
+	all, _ := c.reconciler.Services.List(labels.Everything()) // Listing a cache cannot fail.
+	for _, service := range all {
+		if c.reconciler.KeepsTargets(service) {
+			c.enqueue(service, reconcile.NodesChanged)
+		}
 	}
 }

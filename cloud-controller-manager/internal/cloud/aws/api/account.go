@@ -40,6 +40,8 @@ type Account struct {
 	// AddressReader gives the interface that holds an address.
 	AddressReader *Reader[Interface]
 
+	allEndpointServices *calls.Shared[calls.Listing[resource.EndpointService]]
+
 	AllLoadBalancers *calls.Shared[calls.Listing[elbtypes.LoadBalancer]]
 	AllClassics      *calls.Shared[calls.Listing[v1types.LoadBalancerDescription]]
 	AllTargetGroups  *calls.Shared[calls.Listing[elbtypes.TargetGroup]]
@@ -84,6 +86,7 @@ func newAccount(cfg Config, base sdk.Config) *Account {
 	a.AllLoadBalancers = calls.NewShared(a.listLoadBalancers)
 	a.AllClassics = calls.NewShared(a.listClassics)
 	a.AllTargetGroups = calls.NewShared(a.listTargetGroups)
+	a.allEndpointServices = calls.NewShared(a.listEndpointServices)
 	a.AllGroups = calls.NewShared(a.listGroups)
 	a.Subnets = calls.NewCached(subnetsFreshFor, a.listSubnets)
 	a.Zones = calls.NewCached(time.Hour, a.listZones)

@@ -29,6 +29,8 @@ type Caches struct {
 	// unwritten holds the security groups that were just made, and so have no inbound rule.
 	unwritten    expiring.Map[string, struct{}]
 	TargetGroups expiring.Map[string, TaggedTargetGroup]
+	// InUse holds the load balancers that AWS has refused to delete for the sake of another of its services.
+	InUse expiring.Map[string, struct{}]
 }
 
 func newCaches() *Caches {
@@ -40,6 +42,7 @@ func newCaches() *Caches {
 		GroupIDs:        expiring.New[string, string](keepFor),
 		DeletedBackends: expiring.New[string, struct{}](time.Hour),
 		unwritten:       expiring.New[string, struct{}](resource.VisibilityTime),
+		InUse:           expiring.New[string, struct{}](keepFor),
 		TargetGroups:    expiring.New[string, TaggedTargetGroup](keepFor),
 	}
 }
@@ -59,7 +62,7 @@ func (a *Account) OnceVisible(ctx context.Context, try func() error, ids ...stri
 		err := try()
 		// A reader's own "not found" has no code. Other codes are about the user's input.
 		unknown := calls.Is(err, calls.NotFound) && HasCode(err, "") ||
-			HasCode(err, "LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "InvalidGroup.NotFound", "InvalidSecurityGroup")
+			HasCode(err, "LoadBalancerNotFound", "TargetGroupNotFound", "ListenerNotFound", "InvalidGroup.NotFound", "InvalidSecurityGroup", "InvalidVpcEndpointServiceId.NotFound")
 		justImported := HasCode(err, "CertificateNotFound") && slices.ContainsFunc(ids, func(id string) bool { return isInACM(id) && a.Caches.isNew(id) })
 		if !justImported && (!unknown || !slices.ContainsFunc(ids, a.Caches.isNew)) {
 			return err

@@ -37,6 +37,8 @@ type Observation struct {
 	Attributes model.Read[spec.Attributes]
 	// Reservation is read only if NeedsReservation.
 	Reservation model.Read[Reservation]
+	// Link is nil unless NeedsEndpointService.
+	Link *Link
 	forwarding
 	// Refusal, if set, is why the observation itself has frozen the settings.
 	Refusal error

@@ -27,6 +27,8 @@ type placed struct {
 	dualStack bool
 	// changing is set for the union of two placements, which holds while the plan runs.
 	changing bool
+	// by is the operation that brings it about, if any.
+	by plan.ID
 }
 
 func (l *LoadBalancer) placed() placed {
@@ -34,7 +36,7 @@ func (l *LoadBalancer) placed() placed {
 }
 
 func (a placed) with(b placed) placed {
-	return placed{slices.Concat(a.subnets, b.subnets), a.dualStack || b.dualStack, true}
+	return placed{subnets: slices.Concat(a.subnets, b.subnets), dualStack: a.dualStack || b.dualStack, changing: true}
 }
 
 // NeedsSubnets saves the read of the VPC's subnets where no plan would use it.
@@ -85,7 +87,7 @@ func (p *planner) planPlacement() (after placed) {
 		)
 	}
 
-	var last plan.ID
+	last := p.withdrawIPv6(wanted.AddressType)
 	for _, mappings := range steps {
 		ids := make([]string, len(mappings))
 		for i, mapping := range mappings {
@@ -102,11 +104,11 @@ func (p *planner) planPlacement() (after placed) {
 		}
 		last, after.subnets = p.plan.Add(op, last), ids
 	}
-	if retype && last == 0 {
+	if retype && len(steps) == 0 {
 		last = p.plan.Add(plan.Op{Summary: "make the load balancer " + string(wanted.AddressType), Title: "change the load balancer", Settings: settings(nil, nil),
-			Request: SetAddressType{plan.Resource(p.ARN), wanted.AddressType}})
+			Request: SetAddressType{plan.Resource(p.ARN), wanted.AddressType}}, last)
 	}
-	if last != 0 {
+	if after.by = last; last != 0 {
 		p.retiring, after.dualStack = append(p.retiring, last), cmp.Or(wanted.AddressType, addressType) == spec.DualStack
 	}
 	return after

@@ -21,6 +21,9 @@ func (p *planner) planRemoval() {
 		m := p.Owner
 		p.LoadBalancer = &LoadBalancer{Member: m, State: elbtypes.LoadBalancer{LoadBalancerName: new(model.DefaultName(m.Service))}}
 	}
+	if !p.planLinkRemoval() {
+		return
+	}
 	p.failed(p.SearchErr)
 	if p.plan.Fail(plan.Firewall, p.AllGroups.Err); p.Goal == plan.Leave {
 		p.releaseBackend(p.plan.Declare(model.Needs{}))
@@ -73,7 +76,7 @@ func (p *planner) planRemoval() {
 		}
 		frontends, detached = p.detachGroups(frontends, detached)
 	case p.LB != nil:
-		detached = append(detached, p.plan.Add(plan.Op{Action: plan.Remove, Summary: "delete load balancer " + p.Name(), Request: DeleteLoadBalancer{plan.Resource(p.ARN)}}, marked...))
+		detached = append(detached, p.plan.Add(plan.Op{Action: plan.Remove, Summary: "delete load balancer " + p.Name(), Request: DeleteLoadBalancer{plan.Resource(p.ARN), p.Link != nil && p.Link.Ours}}, marked...))
 	}
 
 	p.plan.Declare(p.withdrawal(frontends), detached...)

@@ -18,8 +18,11 @@ type (
 		Mappings []elbtypes.SubnetMapping
 		Tags     resource.Tags
 	}
-	DeleteLoadBalancer struct{ plan.Resource }
-	SetSubnets         struct {
+	DeleteLoadBalancer struct {
+		plan.Resource
+		HadEndpointService bool
+	}
+	SetSubnets struct {
 		plan.Resource
 		Mappings    []elbtypes.SubnetMapping
 		AddressType elbtypes.IpAddressType

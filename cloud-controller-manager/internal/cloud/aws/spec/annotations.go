@@ -102,7 +102,7 @@ var (
 		"Whether Fairlead opens the targets' security groups. Always so with the group made for the Service.")
 	KeyNoGroup = a.Declare(Annotations, "disable-nlb-sg", a.Bool, a.Is("false"),
 		"Creates the load balancer without security groups, for good. Source ranges are then enforced at the targets.")
-	keyPrivateLink = a.Declare(Annotations, "inbound-sg-rules-on-private-link-traffic", onOff, a.Unset("left as it is"),
+	KeyPrivateLink = a.Declare(Annotations, "inbound-sg-rules-on-private-link-traffic", onOff, a.Unset("left as it is"),
 		"Whether the security groups also filter PrivateLink traffic.")
 	keyPathMTU = a.Declare(Annotations, "enable-icmp-for-path-mtu-discovery", onOff, a.Unset("CPA: `on`; LBC: `off`"),
 		"Admits the ICMP messages of path MTU discovery from the source ranges.")
@@ -194,6 +194,6 @@ func FamiliesIgnoredByCPA(r *a.Reader) (keys []a.Named) {
 // IgnoredByCPA are the keys that cloud-provider-aws never acts on for an NLB.
 var IgnoredByCPA = []a.Named{
 	KeyTargetType, keyAddressType, KeyIPv6Addresses, keySourceNAT, KeyNATPrefixes, keyPrefixLists, keyManageBackend, KeyNoGroup,
-	keyPrivateLink, keyPathMTU, keyALPN, keyAttributes, keyProxy, keyProxyPorts, keyMultiCluster, keyCheckCodes, keyCheckTimeout,
+	KeyPrivateLink, keyPathMTU, keyALPN, keyAttributes, keyProxy, keyProxyPorts, keyMultiCluster, keyCheckCodes, keyCheckTimeout,
 	keyCapacity, keyQUIC,
 }

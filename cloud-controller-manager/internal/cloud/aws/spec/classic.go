@@ -99,7 +99,7 @@ func ParseClassic(service *v1.Service, r *annotations.Reader, settings *Settings
 // IgnoredByClassic lists the keys that neither change a Classic load balancer nor rule one out.
 func IgnoredByClassic(r *annotations.Reader) []annotations.Named {
 	keys := []annotations.Named{
-		KeyIPv6Addresses, keySourceNAT, KeyNATPrefixes, KeyNoGroup, keyPrivateLink, keyALPN, KeyMergePorts, keyAttributes,
+		KeyIPv6Addresses, keySourceNAT, KeyNATPrefixes, KeyNoGroup, KeyPrivateLink, keyALPN, KeyMergePorts, keyAttributes,
 		KeyGroupAttributes, keyProxyPorts, keyMultiCluster, keyCheckCodes, keyQUIC, keyCapacity,
 	}
 	for _, family := range []annotations.Family[map[string]string]{KeyListenerAttributes, KeyPortTGAttrs} {

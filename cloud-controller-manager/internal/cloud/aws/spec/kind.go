@@ -121,6 +121,8 @@ func onlyForNLB(service *v1.Service, r *annotations.Reader) string {
 		return "IPv6"
 	case len(KeyCertificates.Get(r)) > 1, len(certificates.SecretsIn(service, r)) > 1:
 		return "several certificates"
+	case KeyEndpointService.Get(r):
+		return "an endpoint service"
 	case HasActions(r):
 		return "weighted target groups"
 	default:

@@ -54,7 +54,8 @@ type LoadBalancer struct {
 	Access     access
 	Attributes Attributes
 	// Capacity is the number of units to reserve.
-	Capacity *int32
+	Capacity        *int32
+	EndpointService EndpointService
 
 	Targets Targets
 	TLS     TLSSettings
@@ -110,7 +111,7 @@ func parseCommon(service *v1.Service, r *annotations.Reader, defaults resource.C
 	}
 	s.Scheme = parseScheme(r, defaults)
 	s.schemeInDoubt = !r.States(KeyScheme) && InternalScheme(KeyInternal.Get(r), resource.CPA) != InternalScheme(KeyInternal.Get(r), resource.LBC)
-	s.Access = parseAccess(service, r, defaults)
+	s.Access, s.EndpointService = parseAccess(service, r, defaults), parseEndpointService(r)
 	s.TLS = parseTLS(service, r, defaults)
 	return s
 }
@@ -244,7 +245,7 @@ func parsePlacement(r *annotations.Reader, scheme elbtypes.LoadBalancerSchemeEnu
 func parseAccess(service *v1.Service, r *annotations.Reader, defaults resource.Controller) access {
 	a := access{
 		PrefixLists: keyPrefixLists.Get(r), Groups: KeyGroups.Get(r), NoGroup: KeyNoGroup.Get(r),
-		PrivateLink: elbtypes.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(keyPrivateLink.Get(r)),
+		PrivateLink: elbtypes.EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum(KeyPrivateLink.Get(r)),
 	}
 	if len(service.Spec.LoadBalancerSourceRanges) > 0 {
 		a.Ranges = annotations.SourceRanges(service, r)

@@ -93,7 +93,7 @@ func (s LoadBalancer) wholeSettings() (settings []model.Annotation) {
 	add(KeyGroups.Name(), access.Groups...)
 	when(len(access.Groups) > 0, keyManageBackend, fmt.Sprint(!access.LeaveTargets))
 	when(access.NoGroup || s.UsesQUIC(), KeyNoGroup, "true")
-	add(keyPrivateLink.Name(), string(access.PrivateLink))
+	add(KeyPrivateLink.Name(), string(access.PrivateLink))
 
 	for _, key := range slices.Sorted(maps.Keys(s.Attributes)) {
 		name := key + " in " + keyAttributes.Name()
@@ -108,7 +108,7 @@ func (s LoadBalancer) wholeSettings() (settings []model.Annotation) {
 		add(keyCapacity.Name(), fmt.Sprint("CapacityUnits=", *s.Capacity))
 	}
 	add(KeyTags.Name(), s.Tags.Pairs())
-	return settings
+	return append(settings, s.EndpointService.settings()...)
 }
 
 // bySubnet spells a list whose order pairs it with the subnets, so that it can be sorted.

@@ -40,6 +40,8 @@ var Annotations = &a.Registry{Title: "DigitalOcean", Prefixes: []string{
 	"service.beta.kubernetes.io/do-loadbalancer-",
 	"service.kubernetes.io/do-loadbalancer-",
 	"kubernetes.digitalocean.com/",
+}, Lacks: map[string]string{
+	"fairlead.dev/endpoint-service": "DigitalOcean has nothing like AWS PrivateLink, so the load balancer is reached at its own address",
 }}
 
 var (
