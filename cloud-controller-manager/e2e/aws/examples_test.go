@@ -32,6 +32,9 @@ func TestAWSExamples(t *testing.T) {
 		"tcp-and-udp.yaml": func(w *harness.World, s *v1.Service) {
 			assert.Equal(w.T, "TCP_UDP", readSettings(w, s).Ports[53].Protocol)
 		},
+		"privatelink.yaml": func(w *harness.World, s *v1.Service) {
+			w.AwaitAnswer(harness.RouteThrough(w.AWSConnect(w.AwaitOffered(s), harness.Partner), s))
+		},
 		"proxy-protocol.yaml": func(w *harness.World, s *v1.Service) {
 			assert.True(w.T, readSettings(w, s).Ports[80].Proxy)
 			w.AWSAwaitHealth(s, "healthy")

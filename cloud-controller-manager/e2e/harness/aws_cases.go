@@ -137,6 +137,8 @@ func (w *World) AWSCases() []AWSCase {
 		{Name: "local", edits: local, Want: func(s *settings, svc *service) { s.Ports[80].Check = localCheck(svc) }},
 
 		{Name: "capacity", set: list{"minimum-load-balancer-capacity", "CapacityUnits=3000"}},
+		{Name: "endpoint-service", set: list{EndpointServiceKey, "true", PrincipalsKey, Partner, AcceptanceKey, "false"}},
+		{Name: "no-endpoint-service", set: list{PrivateDNSKey, "api.example.com"}, Ignored: list{PrivateDNSKey}},
 		{Name: "no-such-listener", set: list{"quic-enabled-ports", "80", "service.beta.kubernetes.io/actions.TLS-80", `{"type":"forward"}`},
 			Ignored: list{"quic-enabled-ports", "actions.TLS-80"}},
 		{Name: "classic-only", set: list{"type", "nlb", "access-log-emit-interval", "5", "connection-draining-enabled", "true", "connection-draining-timeout", "60",

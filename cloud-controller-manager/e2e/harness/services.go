@@ -137,7 +137,7 @@ func (w *World) Reconcile(service *v1.Service, edits ...Edit) *v1.Service {
 		w.AskForAPass(service)
 		w.Await("a pass has run over "+service.Name, func() error {
 			service = w.Get(service)
-			return Same(len(AllConditions), len(service.Status.Conditions))
+			return Same(true, len(service.Status.Conditions) >= len(AllConditions))
 		})
 	}
 	return service

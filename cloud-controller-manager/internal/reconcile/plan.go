@@ -79,7 +79,15 @@ func (p *pass) prepare(ctx context.Context) *planned {
 
 func (p *pass) observeDriver(ctx context.Context, pl *planned, goal plan.Goal, record model.Record) Observation {
 	pl.Parts = record.Parts
-	in := plan.Input{
+	in := p.input(ctx, pl, goal, record)
+	if pl.observedAll = goal == plan.Serve && !in.TargetsOnly; pl.observedAll {
+		in.Certificates = p.observeCertificates(ctx, pl)
+	}
+	return p.driver.Observe(ctx, pl.lb, in, p.Targets)
+}
+
+func (p *pass) input(ctx context.Context, pl *planned, goal plan.Goal, record model.Record) plan.Input {
+	return plan.Input{
 		Goal: goal, Now: time.Now(), Nodes: p.nodes, Record: record, TakeOverFrom: p.member.TakeOverFrom, TakenFrom: pl.decision.TakenFrom,
 		MayAdopt: func(what string) (err error) {
 			for _, m := range p.members() {
@@ -90,11 +98,8 @@ func (p *pass) observeDriver(ctx context.Context, pl *planned, goal plan.Goal, r
 		Proving:    p.standIn != nil && p.standIn.proving,
 		Superseded: p.isSuperseded(pl),
 		Frozen:     pl.decision.Verdict == ownership.Hold, TargetsOnly: p.depth == targetsOnly && pl.vanished == "" && pl.lb != nil,
+		Replaced: p.isReplaced(), AddonReported: p.reportsAddon(),
 	}
-	if pl.observedAll = goal == plan.Serve && !in.TargetsOnly; pl.observedAll {
-		in.Certificates = p.observeCertificates(ctx, pl)
-	}
-	return p.driver.Observe(ctx, pl.lb, in, p.Targets)
 }
 
 func (p *pass) isSuperseded(pl *planned) bool {

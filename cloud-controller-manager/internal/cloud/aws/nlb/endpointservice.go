@@ -212,8 +212,6 @@ func (p *planner) awaitPeople(state model.PartState, request plan.Request, reaso
 func (p *planner) endEndpointService() {
 	link := p.Link
 	if link.Connections.Err == nil && len(link.Connections.Value) == 0 {
-		// The part stays until a read shows that it has gone.
-		p.plan.Parts.Put(link.part(model.PartRemoving))
 		p.deleteEndpointService()
 		return
 	}
@@ -229,7 +227,9 @@ func (l *Link) wayOut() string {
 }
 
 func (p *planner) deleteEndpointService() plan.ID {
-	return p.plan.Add(plan.Op{Subject: plan.Addon, Action: plan.Remove, Summary: "delete endpoint service " + p.Link.ID, Request: DeleteEndpointService{plan.Resource(p.Link.ID)}})
+	p.plan.Parts.Put(p.Link.part(model.PartRemoving)) // It has been seen, so from now on its absence is real.
+	return p.plan.Add(plan.Op{Subject: plan.Addon, Action: plan.Remove, Summary: "delete endpoint service " + p.Link.ID,
+		Request: DeleteEndpointService{plan.Resource(p.Link.ID)}, Drops: partEndpointService})
 }
 
 // Reprieved reports whether an endpoint service keeps all of a load balancer from being removed, so that nothing else need be read.
@@ -253,7 +253,6 @@ func (p *planner) planLinkRemoval() bool {
 		p.planReprieve()
 		return false
 	case link.Ours && (p.Goal == plan.Delete || !p.created() && !p.retains()):
-		p.plan.Parts.Put(link.part(model.PartRemoving))
 		p.plan.Require(p.deleteEndpointService())
 	}
 	return true
