@@ -258,32 +258,30 @@ func (p *planner) planLinkRemoval() bool {
 	return true
 }
 
-// planReprieve fails the removal in a way that is retried slowly.
+// planReprieve fails the removal in a way that is retried slowly. The wait keeps the retries from slowing further than the beat.
 func (p *planner) planReprieve() {
-	link, keep := p.Link, fmt.Sprintf(", or set %s: Retain to keep the load balancer for another Service", model.DeletionPolicyKey)
-	which := "the load balancer"
+	link, which, reason := p.Link, "the load balancer", model.StillInUse
 	if p.plan.Reprieved = p.LB != nil; p.Replaced {
-		which = "the old load balancer " + p.Name()
+		which, reason = "the old load balancer "+p.Name(), model.Replacing
 	}
-	if p.Replaced && link.Ours {
-		keep = ""
+	p.plan.Add(plan.Op{Wait: &plan.Wait{Reason: reason, Until: p.Now.Add(slowestBeat * time.Second), For: "the consumers of " + which + " to leave"}})
+	because := func(format string, args ...any) error {
+		return model.Lasting(model.Refuse(model.StillInUse, "%s stays in service, because %s", which, fmt.Sprintf(format, args...)))
 	}
-	why := fmt.Sprintf("it has endpoint service %s, which is not Fairlead's to delete. Delete that", link.ID)
-	if link.Ours {
-		why = fmt.Sprintf("endpoint service %s has consumers: %s. %s", link.ID, link.consumers(anyConnection), link.wayOut())
-	}
-	err := model.Lasting(model.Refuse(model.StillInUse, "%s stays in service, because %s%s", which, why, keep))
-	if !link.Ours || !p.Replaced {
-		p.failed(err)
-	}
-	if !link.Ours {
-		return
-	}
-	if p.plan.Fail(plan.Addon, err); p.Replaced {
+	retain := fmt.Sprintf("set %s: Retain to keep the load balancer for another Service", model.DeletionPolicyKey)
+	consumed := fmt.Sprintf("endpoint service %s has consumers: %s. %s", link.ID, link.consumers(anyConnection), link.wayOut())
+	switch {
+	case !link.Ours:
+		p.failed(because("it has endpoint service %s, which is not Fairlead's to delete. Delete that, or %s", link.ID, retain))
+	case p.Replaced:
 		// The new load balancer is in order, and is the one to connect to.
-		p.plan.Add(plan.Op{Wait: &plan.Wait{Reason: model.Replacing, Until: p.Now.Add(slowestBeat * time.Second), For: "the consumers of " + which + " to leave"}})
 		defer p.plan.About(plan.Addon)()
+		p.failed(because("%s", consumed))
 		p.narrowEndpointService(spec.EndpointService{})
+	default:
+		err := because("%s, or %s", consumed, retain)
+		p.failed(err)
+		p.plan.Fail(plan.Addon, err)
 	}
 }
 
