@@ -46,6 +46,7 @@ func TestStatusPatchConvergesAndLeavesOthersConditions(t *testing.T) {
 	theirs := metav1.Condition{Type: "example.com/Theirs", Status: metav1.ConditionTrue}
 	service := &v1.Service{Status: v1.ServiceStatus{Conditions: []metav1.Condition{theirs}}}
 	publish := func(p *pass) {
+		p.Reconciler = &Reconciler{}
 		p.service = service
 		patch, differs := p.statusPatch()
 		require.True(t, differs)
