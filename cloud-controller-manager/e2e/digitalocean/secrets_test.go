@@ -5,6 +5,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -82,6 +84,25 @@ func TestDigitalOceanSecretIsServedThroughRenewalsAndMistakes(t *testing.T) {
 			doAwaitCertificates(w, bought, current)
 		})
 		assert.Equal(t, []string{doCreateCertificate, doUpdate, doDeleteCertificate}, calls.Writes().Ops())
+	})
+
+	w.Subtest("an upload that the load balancer refuses holds up no edit", func(t *testing.T, w *harness.World) {
+		served := strings.TrimPrefix(w.AwaitUploads(1)[0], "certificate ")
+		lift := w.Inject(tap.Fault{
+			Match:  func(call tap.Call) bool { return call.Op == doUpdate && !strings.Contains(call.Body, served) },
+			Refuse: &tap.Refusal{Status: http.StatusUnprocessableEntity, Message: "this certificate cannot be served"},
+		})
+		refused := w.Issue("shop", authority.Request{Key: authority.P256})
+		w.AwaitWarning(web, "LoadBalancerFailed", "this certificate cannot be served")
+		w.Update(web, harness.WithPort(8080, v1.ProtocolTCP))
+		w.AwaitTraffic(web, 8080, "node-1", "node-2")
+		require.NoError(t, w.Presents(secure, current.Leaf))
+
+		lift()
+		w.AskForAPass(web)
+		current, seen = refused, append(seen, refused.Leaf)
+		w.AwaitLeaf(secure, current.Leaf)
+		doAwaitCertificates(w, bought, current)
 	})
 
 	w.Subtest("an unusable Secret changes nothing", func(t *testing.T, _ *harness.World) {

@@ -57,7 +57,7 @@ func (w *World) CloudCertificate(issued authority.Issued) Edit {
 	if w.Cloud.Name() == sandbox.AWSName {
 		return AWSSet("ssl-cert", w.AWSImport(issued))
 	}
-	made, _, err := w.DOAPI().Client().Certificates.Create(w.Ctx, &godo.CertificateRequest{
+	made, _, err := w.DOAPI().Console().Certificates.Create(w.Ctx, &godo.CertificateRequest{
 		Name: fmt.Sprint("by-hand-", Serial.Add(1)), Type: "custom", PrivateKey: string(issued.PKCS8()),
 		LeafCertificate: string(authority.Encode(issued.Leaf)), CertificateChain: string(authority.Encode(issued.Intermediate)),
 	})

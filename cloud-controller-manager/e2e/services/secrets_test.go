@@ -127,6 +127,14 @@ func TestCertManagerExample(t *testing.T) {
 		w.AwaitLeaf(route, issued.Leaf)
 		w.AwaitReady(web)
 
+		w.Subtest("another namespace cannot name the upload", func(t *testing.T, w *harness.World) {
+			id := strings.TrimPrefix(w.AwaitUploads(1)[0], "certificate ")
+			thief := w.Create("thief", harness.InNamespace(w.Namespace(nil)), harness.OnPorts(443), harness.DOSet("certificate-id", id), harness.AWSSet("ssl-cert", id))
+			w.AwaitWarning(thief, "InvalidConfiguration", "comes from a Secret in another namespace")
+			assert.Len(t, w.LoadBalancers(), 1)
+			w.Remove(thief)
+		})
+
 		w.Subtest("plan tells of a renewal, and status of what is served", func(t *testing.T, w *harness.World) {
 			w.Controller.Kill()
 			renewed := w.Issue(secretName, authority.Request{})

@@ -173,3 +173,15 @@ func (k *Keeper) SecretOf(upload model.Upload) string {
 
 // HasUploads reports whether the records know of any.
 func (k *Keeper) HasUploads() bool { return len(k.records.All()) > 0 }
+
+// NamespaceOf returns the namespace from which the certificate with this ID or name was uploaded, if a record tells.
+func (k *Keeper) NamespaceOf(certificate string) string {
+	certificate = strings.ToLower(certificate)
+	for _, record := range k.records.All() {
+		if record.ID != "" && strings.EqualFold(record.ID, certificate) || strings.Contains(certificate, record.Secret) && strings.Contains(certificate, record.Content) {
+			namespace, _, _ := strings.Cut(record.From, "/")
+			return namespace
+		}
+	}
+	return ""
+}

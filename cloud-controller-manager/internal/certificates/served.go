@@ -60,8 +60,8 @@ const expiryRefresh = time.Hour
 type expiryLookups struct {
 	*Keeper
 	next time.Time
-	// denied holds lookups back until next, whatever is new.
-	denied bool
+	// pause is set after a failure. It holds lookups back until next, whatever is new.
+	pause time.Duration
 }
 
 func (l *expiryLookups) run(ctx context.Context) {
@@ -72,7 +72,7 @@ func (l *expiryLookups) run(ctx context.Context) {
 	if l.next.IsZero() {
 		l.next = time.Now().Add(expiryRefresh)
 	}
-	if time.Now().Before(l.next) && (!unknown || l.denied) {
+	if time.Now().Before(l.next) && (!unknown || l.pause > 0) {
 		return
 	}
 
@@ -81,13 +81,15 @@ func (l *expiryLookups) run(ctx context.Context) {
 	if len(ids) > 0 {
 		found, err = l.Cloud.Expiries(ctx, ids)
 	}
-	if l.denied = calls.Is(err, calls.Denied); err == nil || l.denied {
-		l.next = time.Now().Add(expiryRefresh)
-	}
 	if err != nil {
+		if l.pause = min(max(2*l.pause, gather), expiryRefresh); calls.Is(err, calls.Denied) {
+			l.pause = expiryRefresh // A role from before the metric must not set off the alert on denied calls.
+		}
+		l.next = time.Now().Add(l.pause)
 		klog.ErrorS(err, "Could not read when the certificates expire, so their metric lacks some")
 		return
 	}
+	l.pause, l.next = 0, time.Now().Add(expiryRefresh)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := l.expiries

@@ -107,19 +107,17 @@ func (c *orphansCommand) run(command *cobra.Command, _ []string) error {
 	}
 }
 
-// findOrphans does without the certificates under a role from before they could be uploaded.
+// findOrphans does without the certificates where it may not list them, or cannot reach their API.
 func findOrphans(command *cobra.Command, finder orphans.Finder) ([]orphans.Orphan, error) {
 	found, err := finder.Find(command.Context())
 	if err != nil {
 		return nil, err
 	}
 	uploads, err := finder.Certificates(command.Context())
-	if calls.Is(err, calls.Denied) {
+	if err != nil {
 		out := terminal.NewPrinter(command.ErrOrStderr())
 		out.Line(terminal.Plain.Textf("Certificates from Secrets were not checked: %v", err))
 		return found, out.Flush()
-	} else if err != nil {
-		return nil, fmt.Errorf("list the certificates: %w", err)
 	}
 	return append(found, uploads...), nil
 }

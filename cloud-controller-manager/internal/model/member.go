@@ -45,6 +45,8 @@ type Options struct {
 	PodTargets bool
 	// TLSSecrets are those whose certificates some listener is to serve.
 	TLSSecrets []types.NamespacedName
+	// CloudCertificates are the IDs and names of those that it takes from the cloud.
+	CloudCertificates []string
 }
 
 // Member is a Service as a user of a load balancer, in the terms that all clouds share.

@@ -101,8 +101,12 @@ func (p *Plan) Execute(apply func(Op, *Outputs) Outcome) *Result {
 	r.byMember[types.NamespacedName{}] = new(NewSteps())
 	r.Steps[Addon].Merge(p.told)
 	r.byMember[types.NamespacedName{}][Addon].Merge(p.told)
+	var whole []bool
 	for _, op := range p.Ops {
 		status, step := Done, Step{}
+		if op.AfterAllOf != 0 && !whole[op.AfterAllOf-1] {
+			status = Waiting
+		}
 		for _, id := range op.After {
 			status = max(status, r.Statuses[id-1])
 		}
@@ -116,7 +120,7 @@ func (p *Plan) Execute(apply func(Op, *Outputs) Outcome) *Result {
 		}
 		r.Steps[op.Subject].Merge(step)
 		r.byMember[op.Member][op.Subject].Merge(step)
-		r.Statuses = append(r.Statuses, status)
+		r.Statuses, whole = append(r.Statuses, status), append(whole, status == Done && step.Complete())
 	}
 	return r
 }

@@ -53,6 +53,8 @@ type Input struct {
 	Proving bool
 	// Replaced says that the load balancer is to go, and a member goes on with another.
 	Replaced bool
+	// RetainImplied says that no member states the owner's deletion policy, if that is Retain.
+	RetainImplied bool
 	// AddonReported says that the Service has the condition of an add-on. That outlasts a lost record.
 	AddonReported bool
 }
@@ -134,6 +136,8 @@ type Op struct {
 
 	// After are the operations that must have taken effect first.
 	After []ID
+	// AfterAllOf, if set, is one that must have done so without any error.
+	AfterAllOf ID
 	// Wait, if set, holds the operation back in this pass. Later passes plan it again.
 	Wait *Wait
 	// Err, if set, is why this piece of work could not be planned. The operation fails with it.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
@@ -45,11 +46,16 @@ func (p *pass) isReplaced() bool {
 	return p.removing && p.Wants(p.service)
 }
 
-// planReprieve keeps the targets and the rules of a load balancer that may not go yet, as for a spec that cannot be applied.
+// planReprieve keeps the targets, rules and certificates of a load balancer that may not go yet, as for a spec that cannot be applied.
 func (p *pass) planReprieve(ctx context.Context, pl *planned, record model.Record) {
+	members := p.members()
 	switch {
 	case p.standIn != nil && len(p.standIn.leaving) > 0:
-		p.driver = p.Cloud.Driver(p.member.spec, p.standIn.leaving...)
+		var specs []Spec
+		for _, m := range p.standIn.leaving {
+			specs = append(specs, m.spec)
+		}
+		members, p.driver = p.standIn.leaving, p.Cloud.Driver(p.member.spec, specs...)
 		lb, err := p.driver.Lookup(ctx, record.ID, pl.lb)
 		if pl.Fail(plan.LoadBalancer, err) != 0 {
 			return
@@ -60,14 +66,19 @@ func (p *pass) planReprieve(ctx context.Context, pl *planned, record model.Recor
 	}
 	in := p.input(ctx, pl, plan.Serve, record)
 	in.Frozen, in.Superseded = true, in.Replaced && p.standIn == nil && p.member.Invalid == nil
+	if !in.TargetsOnly {
+		in.Certificates = p.observeCertificates(ctx, pl, members)
+	}
 	p.driver.Observe(ctx, pl.lb, in, p.Targets).Plan(&pl.Plan)
 }
 
 // leavers notes the members whose traffic a load balancer goes on carrying until it is removed.
 func (g *rosterPass) leavers(s *standIn) {
 	for _, service := range g.services {
-		if seat := g.roster.SeatOf(service.UID); seat != nil && seat.State == model.Leaving && seat.Served != nil && g.Serves(service) {
-			s.leaving = append(s.leaving, g.onRoster(g.roster, seat.Namespace, seat.Name, withPortsOf(service, seat.Served)).spec)
+		seat := g.roster.SeatOf(service.UID)
+		s.statesRetain = s.statesRetain || seat != nil && keyDeletionPolicy.Get(annotations.NewReader(service.Annotations)) == model.Retain
+		if seat != nil && seat.State == model.Leaving && seat.Served != nil && g.Serves(service) {
+			s.leaving = append(s.leaving, g.onRoster(g.roster, seat.Namespace, seat.Name, withPortsOf(service, seat.Served)))
 			s.outlived = s.outlived || g.Wants(service)
 		}
 	}

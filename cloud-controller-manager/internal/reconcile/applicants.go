@@ -166,7 +166,7 @@ func (r *Reconciler) onRoster(roster model.Roster, namespace, name string, versi
 	if group := roster.Group(); group != "" {
 		service.Annotations[model.GroupKey] = group
 	}
-	return parse(r.Cloud, service, model.Claim{})
+	return r.read(service, model.Claim{})
 }
 
 // readApplicant reads a Service that wants a load balancer.

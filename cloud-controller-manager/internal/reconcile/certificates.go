@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,16 +19,17 @@ import (
 )
 
 // observeCertificates reads the members' Secrets. Those that a command's user may not read are left out.
-func (p *pass) observeCertificates(ctx context.Context, pl *planned) model.Certificates {
+func (p *pass) observeCertificates(ctx context.Context, pl *planned, members []member) model.Certificates {
 	var secrets []types.NamespacedName
-	for _, m := range p.members() {
+	pl.observedAll = true
+	for _, m := range members {
 		secrets = append(secrets, m.TLSSecrets...)
 	}
 	if len(secrets) == 0 {
 		return model.Certificates{}
 	}
 	pl.certificates = p.Certificates.Observe(ctx, secrets)
-	for _, m := range p.members() {
+	for _, m := range members {
 		for _, secret := range m.TLSSecrets {
 			if read, kept := pl.certificates.Secrets[secret]; !kept || apierrors.IsForbidden(read.Err) {
 				delete(pl.certificates.Secrets, secret)
@@ -70,11 +72,25 @@ func (p *pass) noteServed(pl *planned, result *plan.Result, served []certificate
 	}
 }
 
-// withoutUnusableSecrets is for judging whether a load balancer has taken a member. One that waits for
-// its Secret must get its address, or no certificate authority could reach it.
-func withoutUnusableSecrets(step plan.Step) plan.Step {
-	step.Errors = slices.DeleteFunc(slices.Clone(step.Errors), certificates.IsLacking)
-	return step
+// tookMember judges by a member's own step whether the load balancer has taken it. One that waits
+// for its certificate must get its address, or no certificate authority could reach it.
+func tookMember(own plan.Step) bool {
+	lacking := slices.ContainsFunc(own.Errors, certificates.IsLacking)
+	own.Errors = slices.DeleteFunc(slices.Clone(own.Errors), certificates.IsLacking)
+	return own.Complete() && (!own.Skipped || lacking)
+}
+
+// read is parse, and refuses a certificate that was uploaded from another namespace's Secret. What an adoption kept stays.
+func (r *Reconciler) read(service *v1.Service, claim model.Claim) member {
+	m := parse(r.Cloud, service, claim)
+	for _, named := range m.CloudCertificates {
+		kept := slices.ContainsFunc(m.kept, func(a model.Annotation) bool { return strings.Contains(a.Value, named) })
+		if from := r.Certificates.NamespaceOf(named); from != "" && from != service.Namespace && !kept {
+			m.Invalid = cmp.Or(m.Invalid, model.Refuse(model.InvalidConfiguration,
+				"certificate %q comes from a Secret in another namespace; put one in this namespace, and name it in %s", named, certificates.KeySecrets.Name()))
+		}
+	}
+	return m
 }
 
 // SecretsOf returns the Secrets that a Service names, or still has in a version that a roster serves.
@@ -99,7 +115,7 @@ func (r *Reconciler) NamedSecrets() (own, others sets.Set[types.NamespacedName])
 	own, others = sets.New[types.NamespacedName](), sets.New[types.NamespacedName]()
 	services, _ := r.Services.List(labels.Everything()) // Listing a cache cannot fail.
 	for _, service := range services {
-		if r.Wants(service) {
+		if r.KeepsTargets(service) {
 			own.Insert(r.SecretsOf(service)...)
 		} else if service.Spec.Type == v1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil {
 			others.Insert(r.SecretsOf(service)...)

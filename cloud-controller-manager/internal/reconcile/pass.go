@@ -63,8 +63,10 @@ type standIn struct {
 	// proving is plan.Input's.
 	proving bool
 	// leaving are the last members of a load balancer that is to go. outlived is set if one goes on with another.
-	leaving  []Spec
+	leaving  []member
 	outlived bool
+	// statesRetain is set if one of them has that deletion policy in so many words.
+	statesRetain bool
 }
 
 func (r *Reconciler) newPass(ctx context.Context, service *v1.Service, trigger Trigger, cache *passCache) *pass {
@@ -75,7 +77,11 @@ func (r *Reconciler) newPass(ctx context.Context, service *v1.Service, trigger T
 }
 
 func (p *pass) parse(claim model.Claim) {
-	p.member = parse(p.Cloud, p.service, claim)
+	if p.standIn == nil {
+		p.member = p.read(p.service, claim)
+	} else {
+		p.member = parse(p.Cloud, p.service, claim) // It has the annotations of a member that may be a guest.
+	}
 	var specs []Spec
 	for _, m := range p.members() {
 		specs, p.member.Invalid = append(specs, m.spec), cmp.Or(p.member.Invalid, m.Invalid)
@@ -191,6 +197,9 @@ func (p *pass) dismantle(ctx context.Context) (*planned, *plan.Result) {
 	unrecorded := p.recordIntent(ctx)
 	pl := p.prepare(ctx)
 	result := p.execute(ctx, pl)
+	if pl.Reprieved && p.journal == nil {
+		p.noteServed(pl, result, p.served(pl, result.Done, result.Resolve))
+	}
 	if p.absorb(pl, result); !p.complete() {
 		p.fail(unrecorded)
 		p.fail(p.recordRemovedParts(ctx, pl, result))

@@ -80,8 +80,8 @@ func (p *pass) prepare(ctx context.Context) *planned {
 func (p *pass) observeDriver(ctx context.Context, pl *planned, goal plan.Goal, record model.Record) Observation {
 	pl.Parts = record.Parts
 	in := p.input(ctx, pl, goal, record)
-	if pl.observedAll = goal == plan.Serve && !in.TargetsOnly; pl.observedAll {
-		in.Certificates = p.observeCertificates(ctx, pl)
+	if goal == plan.Serve && !in.TargetsOnly {
+		in.Certificates = p.observeCertificates(ctx, pl, p.members())
 	}
 	return p.driver.Observe(ctx, pl.lb, in, p.Targets)
 }
@@ -98,7 +98,7 @@ func (p *pass) input(ctx context.Context, pl *planned, goal plan.Goal, record mo
 		Proving:    p.standIn != nil && p.standIn.proving,
 		Superseded: p.isSuperseded(pl),
 		Frozen:     pl.decision.Verdict == ownership.Hold, TargetsOnly: p.depth == targetsOnly && pl.vanished == "" && pl.lb != nil,
-		Replaced: p.isReplaced(), AddonReported: p.reportsAddon(),
+		Replaced: p.isReplaced(), AddonReported: p.reportsAddon(), RetainImplied: p.standIn != nil && !p.standIn.statesRetain,
 	}
 }
 

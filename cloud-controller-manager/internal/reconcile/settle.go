@@ -81,7 +81,7 @@ func (g *rosterPass) settle(ctx context.Context, at *attempt, p *pass, pl *plann
 	before := slices.Clone(roster.Seats)
 	for _, m := range at.members {
 		seat, own := roster.SeatOf(m.UID), result.StepsOf(m.NamespacedName)[plan.LoadBalancer]
-		taken := at.aligned && withoutUnusableSecrets(own).Complete() && !own.Skipped
+		taken := at.aligned && tookMember(own)
 		if taken && slices.Contains(at.changed, m.applicant) && (!changesSettings(m.applicant) || !sharedWriteFailed(pl, result)) {
 			seat.Served, seat.ServedAt, seat.Kept, seat.Ignored = m.version, cmp.Or(seat.ServedAt, now), m.asIs.kept, m.asIs.ignored
 		}

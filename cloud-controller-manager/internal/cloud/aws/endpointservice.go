@@ -43,7 +43,7 @@ func (o observer) readEndpointService(ctx context.Context) {
 		return
 	}
 	connections, err := o.api.Connections(ctx, link.ID)
-	if link.Connections = model.ReadOf(connections, endpointServiceError(err)); o.Goal == plan.Serve || o.Replaced {
+	if link.Connections = model.ReadOf(connections, endpointServiceError(err)); o.Goal == plan.Serve || len(connections) > 0 {
 		principals, err := o.api.Principals(ctx, link.ID)
 		link.Principals = model.ReadOf(principals, endpointServiceError(err))
 	}

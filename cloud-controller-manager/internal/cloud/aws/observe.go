@@ -58,7 +58,7 @@ func (d *driver) Observe(ctx context.Context, found reconcile.LoadBalancer, in p
 	if o.LB != nil && !o.Frozen && !in.TargetsOnly {
 		o.readSettings(ctx)
 	}
-	if o.Frozen && len(in.Certificates.Secrets) > 0 {
+	if o.Frozen && !in.TargetsOnly {
 		o.readCertificatesToRenew(ctx)
 	}
 	if o.LB == nil || !o.Frozen && o.NeedsSubnets() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ import (
 func (d *driver) Execute(ctx context.Context, op plan.Op, outputs *plan.Outputs) plan.Outcome {
 	switch r := op.Request.(type) {
 	case loadbalancer.PutLoadBalancer:
-		return d.put(ctx, op, r, outputs)
+		return d.putWithServableUploads(ctx, op, r, outputs)
 	case loadbalancer.DeleteLoadBalancer:
 		return op.Outcome(calls.Ignore(d.do(ctx, "delete load balancer", func(ctx context.Context) (*godo.Response, error) {
 			return d.api.LoadBalancers.Delete(ctx, r.ID())
@@ -65,6 +66,36 @@ func (d *driver) setClusterTag(ctx context.Context, r loadbalancer.SetClusterTag
 	return d.do(ctx, "tag load balancer", func(ctx context.Context) (*godo.Response, error) {
 		return d.api.Tags.TagResources(ctx, tag, &godo.TagResourcesRequest{Resources: resources})
 	})
+}
+
+// putWithServableUploads keeps a certificate that uploads, but that the load balancer refuses, from holding up all other changes.
+func (d *driver) putWithServableUploads(ctx context.Context, op plan.Op, r loadbalancer.PutLoadBalancer, outputs *plan.Outputs) plan.Outcome {
+	untried, refused := r.Fallback.Untried(r.Fallback.Apply(r.Settings, outputs.Resolve)), d.put(ctx, op, r, outputs)
+	if refused.Done || len(untried) == 0 || !slices.ContainsFunc(refused.Errors, func(err error) bool {
+		failure, ok := errors.AsType[*calls.Error](err)
+		return ok && failure.Kind == calls.Rejected && strings.Contains(strings.ToLower(failure.Message), "certificate")
+	}) {
+		return refused
+	}
+	// The refusal may not say which it is about, so each is left out alone before all are.
+	trials := slices.Collect(slices.Chunk(untried, 1))
+	if len(untried) > 1 {
+		trials = append(trials, untried)
+	}
+	known := outputs.IDs
+	for _, without := range trials {
+		outputs.IDs = maps.Clone(known)
+		maps.DeleteFunc(outputs.IDs, func(_, id string) bool { return slices.Contains(without, id) })
+		for _, id := range without {
+			outputs.IDs[id] = ""
+		}
+		if outcome := d.put(ctx, op, r, outputs); outcome.Done {
+			outcome.Errors = append(outcome.Errors, refused.Errors...)
+			return outcome
+		}
+	}
+	outputs.IDs = known
+	return refused
 }
 
 func (d *driver) put(ctx context.Context, op plan.Op, r loadbalancer.PutLoadBalancer, outputs *plan.Outputs) plan.Outcome {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-base/metrics/legacyregistry"
 )
@@ -12,8 +13,9 @@ import (
 func (c *Controller) followSecrets(ctx context.Context) {
 	keeper := c.reconciler.Certificates
 	keeper.Secrets.Follow(ctx, func(secret types.NamespacedName) {
-		for _, service := range c.served() {
-			if service.Namespace == secret.Namespace && slices.Contains(c.reconciler.SecretsOf(service), secret) {
+		services, _ := c.reconciler.Services.Services(secret.Namespace).List(labels.Everything()) // Listing a cache cannot fail.
+		for _, service := range services {
+			if c.reconciler.KeepsTargets(service) && slices.Contains(c.reconciler.SecretsOf(service), secret) {
 				c.inputChanged(service)
 			}
 		}

@@ -27,7 +27,7 @@ type Member struct {
 }
 
 func (r *Member) Options() model.Options {
-	return model.Options{Name: r.Spec.Name, PodTargets: r.Spec.Targets.Kind == spec.IPTarget, TLSSecrets: r.Spec.TLS.Secrets}
+	return model.Options{Name: r.Spec.Name, PodTargets: r.Spec.Targets.Kind == spec.IPTarget, TLSSecrets: r.Spec.TLS.Secrets, CloudCertificates: r.Spec.TLS.Certificates}
 }
 
 func ServiceName(service *v1.Service) string { return service.Namespace + "/" + service.Name }

@@ -46,7 +46,7 @@ type (
 )
 
 // planEndpointService comes last, since it lets consumers in only once the ports and the security groups are as they should be.
-func (p *planner) planEndpointService(at placed) {
+func (p *planner) planEndpointService(at placed, declared plan.ID) {
 	wanted, link := p.Spec.EndpointService, p.Link
 	if link == nil && (!wanted.Wanted || p.exists()) {
 		return
@@ -55,6 +55,12 @@ func (p *planner) planEndpointService(at placed) {
 	if p.access != nil {
 		guards = append(guards, p.access.set)
 	}
+	for i, op := range p.plan.Ops {
+		if put, ok := op.Request.(PutListener); ok && put.Settings.Protocol == spec.TLS && !model.IsPlaceholder(put.ID()) {
+			guards = append(guards, plan.ID(i+1)) // The port may be plain until then.
+		}
+	}
+	guards = append(guards, p.plan.Add(plan.Op{AfterAllOf: declared})) // Narrower source ranges are in force.
 	defer p.plan.About(plan.Addon)()
 	link = cmp.Or(link, &Link{})
 	switch {
@@ -203,7 +209,8 @@ func (p *planner) awaitPeople(state model.PartState, request plan.Request, reaso
 	}
 	if !p.Now.Before(part.Until()) {
 		part.Since, part.Seconds = p.Now, min(max(2*part.Seconds, firstBeat), slowestBeat)
-		p.plan.Add(plan.Op{Request: request, Puts: []model.Part{part}})
+		p.plan.Add(plan.Op{Puts: []model.Part{part}}) // The beat slows even if the request fails.
+		p.plan.Add(plan.Op{Request: request})
 	}
 	p.plan.Add(plan.Op{Wait: &plan.Wait{Reason: reason, For: what, Until: part.Until().Add(time.Second)}})
 }
@@ -282,6 +289,8 @@ func (p *planner) planReprieve() {
 		err := because("%s, or %s", consumed, retain)
 		p.failed(err)
 		p.plan.Fail(plan.Addon, err)
+		defer p.plan.About(plan.Addon)()
+		p.narrowEndpointService(spec.EndpointService{})
 	}
 }
 

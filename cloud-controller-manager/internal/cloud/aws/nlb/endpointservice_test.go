@@ -75,15 +75,18 @@ func TestEndpointService(t *testing.T) {
 		"a foreign one is refused":   {edits: edits{opened, foreign}, writes: list{"rules"}, fails: "not Fairlead's to change"},
 		"and otherwise left alone":   {edits: edits{unwanted, foreign}, writes: list{"rules"}},
 
-		"an unwanted one goes":             {edits: edits{unwanted}, writes: list{"rules", "delete endpoint"}},
-		"but not with a consumer":          {edits: edits{unwanted, consumed}, writes: list{"rules", "stop allowing"}, waits: "vpce-1"},
-		"nor if those are unknown":         {edits: edits{unwanted, uncounted}, writes: list{"rules", "stop allowing"}, fails: unread},
-		"it precedes its load balancer":    {edits: edits{deleted}, writes: append(list{"delete endpoint"}, teardown...)},
-		"a consumer stops all deletion":    {edits: edits{deleted, consumed}, fails: "vpce-1", waits: "to leave"},
-		"so do unknown ones":               {edits: edits{deleted, uncounted}, fails: unread},
-		"so does a foreign one":            {edits: edits{deleted, foreign}, fails: "not Fairlead's to delete", waits: "to leave"},
-		"and one that is being deleted":    {edits: edits{deleted, func(s scene) { s.Link.State = resource.EndpointServiceDeleting }}, waits: "to delete"},
-		"a consumer stops a release":       {edits: edits{released, consumed}, fails: "vpce-1", waits: "to leave"},
+		"an unwanted one goes":          {edits: edits{unwanted}, writes: list{"rules", "delete endpoint"}},
+		"but not with a consumer":       {edits: edits{unwanted, consumed}, writes: list{"rules", "stop allowing"}, waits: "vpce-1"},
+		"nor if those are unknown":      {edits: edits{unwanted, uncounted}, writes: list{"rules", "stop allowing"}, fails: unread},
+		"it precedes its load balancer": {edits: edits{deleted}, writes: append(list{"delete endpoint"}, teardown...)},
+		"a consumer stops all deletion": {edits: edits{deleted, consumed}, writes: list{"stop allowing"}, fails: "vpce-1", waits: "to leave"},
+		"so do unknown ones":            {edits: edits{deleted, uncounted}, fails: unread},
+		"so does a foreign one":         {edits: edits{deleted, foreign}, fails: "not Fairlead's to delete", waits: "to leave"},
+		"and one that is being deleted": {edits: edits{deleted, func(s scene) { s.Link.State = resource.EndpointServiceDeleting }}, waits: "to delete"},
+		"a consumer stops a release":    {edits: edits{released, consumed}, writes: list{"stop allowing"}, fails: "vpce-1", waits: "to leave"},
+		"also a group's that nobody asked for": {edits: edits{released, consumed, func(s scene) {
+			s.Owner.Service.Annotations, s.RetainImplied = map[string]string{model.DeletionPolicyKey: "Retain"}, true
+		}}, writes: list{"stop allowing"}, fails: "vpce-1", waits: "to leave"},
 		"a kept load balancer stays whole": {edits: edits{released}, writes: list{"take Fairlead's", "rules", "let go", "remove tags"}},
 		"a replaced one takes no more":     {edits: edits{deleted, consumed, func(s scene) { s.Replaced = true }}, writes: list{"stop allowing"}, fails: "the old load balancer", waits: "to leave"},
 	} {
@@ -103,6 +106,9 @@ func (s scene) run(at time.Time, refused string) (requests []plan.Request, _ pla
 	s.Now = at
 	s.Plan(p)
 	result := p.Execute(func(op plan.Op, _ *plan.Outputs) plan.Outcome {
+		if _, declares := op.Request.(plan.DeclareNeeds); declares && refused == "rules" {
+			return plan.Outcome{Done: true, Errors: []error{errors.New("a range could not be revoked")}}
+		}
 		if op.Subject == plan.Addon || op.Action == plan.Remove {
 			requests = append(requests, op.Request)
 		}
@@ -117,6 +123,9 @@ func TestARefusedWriteOfAnEndpointServiceHoldsUpWhatWouldHarm(t *testing.T) {
 	s.Owner.Spec.EndpointService = spec.EndpointService{Wanted: true, Principals: []string{"other"}, AcceptsAll: true}
 	requests, _ := s.run(now, "stop allowing")
 	assert.Equal(t, []plan.Request{SetPrincipals{Resource: "vpce-svc-1", Remove: []string{"partner"}}}, requests)
+
+	requests, _ = s.run(now, "rules")
+	assert.Len(t, requests, 1, "the old source ranges may still be in force")
 
 	// As when a consumer comes between the read and the write. AWS would not guard an adopted load balancer's listeners.
 	s = linked()

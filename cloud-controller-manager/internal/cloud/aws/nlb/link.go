@@ -48,7 +48,7 @@ func (o *Observation) NeedsEndpointService(refused bool) bool {
 
 // retains reports whether the Service says in so many words that its load balancer is to wait for a next owner.
 func (o *Observation) retains() bool {
-	return strings.EqualFold(strings.TrimSpace(o.Owner.Service.Annotations[model.DeletionPolicyKey]), string(model.Retain))
+	return !o.RetainImplied && strings.EqualFold(strings.TrimSpace(o.Owner.Service.Annotations[model.DeletionPolicyKey]), string(model.Retain))
 }
 
 // PickEndpointService finds the load balancer's, or else the owner's own that has lost its load balancer. One that Fairlead

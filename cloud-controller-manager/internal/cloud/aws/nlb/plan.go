@@ -72,7 +72,7 @@ func (o *Observation) Plan(to *plan.Plan) {
 		p.plan.KeepPreviousUntil(declared, p.needs(slices.DeleteFunc(routes, func(r *route) bool { return r.old }), after), p.retiring...)
 	}
 	p.planDetachment(security.Value)
-	p.planEndpointService(after)
+	p.planEndpointService(after, declared)
 }
 
 // created reports whether the load balancer was made for the Service. Only then

@@ -20,6 +20,8 @@ var noCertificate = model.Placeholder("none")
 type Fallback struct {
 	// certificates holds the present one of each entry port.
 	certificates map[int]string
+	// passthrough holds the ports whose TLS now goes through to the backends, and fromSecrets those that are to end it with an upload.
+	passthrough, fromSecrets []int
 	// servesHTTP is set if port 80 is open now, and does not redirect.
 	servesHTTP bool
 }
@@ -28,26 +30,49 @@ func (o *Observation) fallbackOn(lb *godo.LoadBalancer) Fallback {
 	f := Fallback{certificates: map[int]string{}}
 	for _, rule := range lb.ForwardingRules {
 		// A member never inherits the certificate of the port's previous holder.
-		if m := o.memberWith(rule); rule.CertificateID != "" && m != nil && (!o.standsIn() || m.listensOn(rule.EntryPort)) {
-			f.certificates[rule.EntryPort] = rule.CertificateID
+		if m := o.memberWith(rule); m != nil && (!o.standsIn() || m.listensOn(rule.EntryPort)) {
+			if f.certificates[rule.EntryPort] = cmp.Or(rule.CertificateID, f.certificates[rule.EntryPort]); rule.TlsPassthrough {
+				f.passthrough = append(f.passthrough, rule.EntryPort)
+			}
 		}
 		f.servesHTTP = f.servesHTTP || isPlainHTTP(rule) && !lb.RedirectHttpToHttps
 	}
+	for _, m := range o.Members {
+		for _, rule := range m.spec.proxied.rules {
+			if rule.endsTLS && m.spec.proxied.namesSecret() {
+				f.fromSecrets = append(f.fromSecrets, rule.EntryPort)
+			}
+		}
+	}
 	return f
+}
+
+// Untried returns the uploads that the settings put on a port for the first time.
+func (f Fallback) Untried(settings *godo.LoadBalancerRequest) (ids []string) {
+	for _, rule := range settings.ForwardingRules {
+		if id := rule.CertificateID; id != "" && id != f.certificates[rule.EntryPort] && slices.Contains(f.fromSecrets, rule.EntryPort) {
+			ids = append(ids, id)
+		}
+	}
+	return model.Unique(ids)
 }
 
 func isPlainHTTP(rule godo.ForwardingRule) bool {
 	return rule.EntryPort == httpPort && protocol(rule.EntryProtocol) != protocolUDP && !speaksTLS(rule)
 }
 
-// Apply returns the settings that can be sent. resolve gives the ID behind a placeholder, or "" if there is none.
+// Apply returns the settings that can be sent. resolve gives the ID behind a placeholder, or "" for a certificate that cannot be had.
 func (f Fallback) Apply(wanted *godo.LoadBalancerRequest, resolve func(string) string) *godo.LoadBalancerRequest {
 	settings := *wanted
 	settings.ForwardingRules = nil
 	var closed []godo.ForwardingRule
 	for _, rule := range wanted.ForwardingRules {
-		if model.IsPlaceholder(rule.CertificateID) {
-			if rule.CertificateID = cmp.Or(resolve(rule.CertificateID), resolve(f.certificates[rule.EntryPort])); rule.CertificateID == "" {
+		if rule.CertificateID != "" {
+			switch rule.CertificateID = cmp.Or(resolve(rule.CertificateID), resolve(f.certificates[rule.EntryPort])); {
+			case rule.CertificateID != "":
+			case slices.Contains(f.passthrough, rule.EntryPort) && protocol(rule.EntryProtocol) != protocolHTTP3:
+				rule.TargetProtocol, rule.TlsPassthrough = rule.EntryProtocol, true
+			default:
 				closed = append(closed, rule)
 				continue
 			}

@@ -279,6 +279,6 @@ func (o *Observation) PlanCreation(p *plan.Plan) (plan.ID, model.Info, error) {
 	return p.Add(plan.Op{
 		Action: plan.Add, Summary: "create load balancer " + wanted.Name, Quiet: true,
 		Settings: slices.DeleteFunc(settings, func(s plan.Setting) bool { return s.To == "" }),
-		Request:  PutLoadBalancer{plan.Resource(l.State.ID), wanted, Fallback{}, l.State.DropletIDs},
+		Request:  PutLoadBalancer{plan.Resource(l.State.ID), wanted, o.fallbackOn(&godo.LoadBalancer{}), l.State.DropletIDs},
 	}, o.planBackendTag(p, o.blank(), wanted)), l.Info(), nil
 }

@@ -99,14 +99,15 @@ func TestASecretHoldsUpOnlyItsOwnPorts(t *testing.T) {
 		offers, failing string
 		unaligned       bool
 	}{
-		"a renewal":                   {before: list{old}, after: list{good}, rules: withNew, offers: "a:new"},
-		"that is refused":             {before: list{old}, after: list{good, web}, refused: true, rules: withOld + ", " + port80, offers: "a:old", failing: "a"},
-		"an unusable Secret":          {before: list{old}, after: list{bad, web}, rules: withOld + ", " + port80, offers: "a:old", failing: "a"},
-		"a pass for targets":          {before: list{old}, after: list{good}, state: func(o *Observation) { o.Certificates = model.Certificates{} }, rules: withOld, offers: "a:old"},
-		"a plain port closes":         {before: list{plain, web}, after: list{bad, web}, rules: port80, failing: "a"},
-		"also after a refusal":        {before: list{plain, web}, after: list{good, web}, refused: true, rules: port80, failing: "a"},
-		"even if it is the last":      {before: list{plain}, after: list{bad}, rules: nowhere, failing: "a"},
-		"no certificate is passed on": {before: list{old, web}, after: list{heir, web}, rules: port80, failing: "c"},
+		"a renewal":                     {before: list{old}, after: list{good}, rules: withNew, offers: "a:new"},
+		"that is refused":               {before: list{old}, after: list{good, web}, refused: true, rules: withOld + ", " + port80, offers: "a:old", failing: "a"},
+		"an unusable Secret":            {before: list{old}, after: list{bad, web}, rules: withOld + ", " + port80, offers: "a:old", failing: "a"},
+		"a pass for targets":            {before: list{old}, after: list{good}, state: func(o *Observation) { o.Certificates = model.Certificates{} }, rules: withOld, offers: "a:old"},
+		"a plain port closes":           {before: list{plain, web}, after: list{bad, web}, rules: port80, failing: "a"},
+		"also after a refusal":          {before: list{plain, web}, after: list{good, web}, refused: true, rules: port80, failing: "a"},
+		"even if it is the last":        {before: list{plain}, after: list{bad}, rules: nowhere, failing: "a"},
+		"TLS that passes through stays": {before: list{on(values{"tls-passthrough": "true"}, "a", 443)}, after: list{bad}, rules: "https:443>https:30443 with passthrough", failing: "a"},
+		"no certificate is passed on":   {before: list{old, web}, after: list{heir, web}, rules: port80, failing: "c"},
 		"except by a take-over": {before: list{old}, after: list{heir}, state: func(o *Observation) { o.Record.Phase = model.TakingOver },
 			rules: "https:443>http:31000 with certificate old", offers: "c:old", failing: "c"},
 

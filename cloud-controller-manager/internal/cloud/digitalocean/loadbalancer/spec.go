@@ -117,6 +117,9 @@ func parseSpec(service *v1.Service, r *annotations.Reader, defaults Defaults) sp
 	if _, ok := service.Annotations[v1.AnnotationLoadBalancerSourceRangesKey]; ok {
 		r.Unused(v1.AnnotationLoadBalancerSourceRangesKey, "on DigitalOcean, use spec.loadBalancerSourceRanges")
 	}
+	if s.proxied.endsTLS() {
+		s.options.CloudCertificates = []string{s.proxied.certificateID, s.proxied.certificateName}
+	}
 	// A mistake that keeps the settings as they are must not stop the renewals.
 	if s.proxied.endsTLS() || s.proxied.unmatched || r.Err() != nil {
 		s.options.TLSSecrets = s.proxied.secrets
