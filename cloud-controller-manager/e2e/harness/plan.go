@@ -204,7 +204,7 @@ func inbound(rules []string) []string {
 }
 
 // unknownValue matches what a plan says that it cannot know yet.
-var unknownValue = regexp.MustCompile(`<[a-z][a-z0-9 ]*>|\S+ \\\(new\\\)`)
+var unknownValue = regexp.MustCompile(`<[a-z][a-z0-9 ]*>|(of Secret )?\S+ \\\(new\\\)`)
 
 // pairUp matches each planned line with a real one of its own.
 func pairUp(what string, planned, done []string) error {
@@ -216,7 +216,7 @@ func pairUp(what string, planned, done []string) error {
 	var errs []error
 	for _, line := range planned {
 		pattern := regexp.MustCompile("^" + unknownValue.ReplaceAllLiteralString(regexp.QuoteMeta(line), `[\w-]+`) + "$")
-		if i := slices.IndexFunc(done, pattern.MatchString); i >= 0 {
+		if i := slices.IndexFunc(done, func(made string) bool { return made == line || pattern.MatchString(made) }); i >= 0 {
 			done = slices.Delete(done, i, i+1)
 		} else {
 			errs = append(errs, fmt.Errorf("planned %s not made: %s", what, line))
