@@ -25,7 +25,7 @@ const stillInUse = "StillInUse"
 
 func aboutEndpoints(call tap.Call) bool { return strings.Contains(call.Op, "VpcEndpoint") }
 
-// aboutService leaves out the listings, which the search for orphans makes too.
+// aboutService leaves out the listing that finds it.
 func aboutService(call tap.Call) bool {
 	return aboutEndpoints(call) && call.Op != "DescribeVpcEndpointServiceConfigurations"
 }

@@ -28,6 +28,12 @@ type Cloud interface {
 	DriverFor(owner Owner) reconcile.Driver
 }
 
+// AddonCloud is a Cloud whose load balancers can have add-ons.
+type AddonCloud interface {
+	// Addons lists those that Fairlead has made for the cluster.
+	Addons(ctx context.Context) ([]Resource, error)
+}
+
 // Kind is a kind of resource. Its values are in metrics and in JSON.
 type Kind string
 

@@ -71,15 +71,27 @@ type Finder struct {
 	Cluster   reconcile.Config
 	Inventory Cloud
 	MinAge    time.Duration
+
+	skipsAddons bool
 }
 
 // Find returns the orphans in order of their Services' names, spared ones included.
 func (f Finder) Find(ctx context.Context) ([]Orphan, error) { return f.find(ctx, Owner{}) }
 
+func (f Finder) resources(ctx context.Context, only Owner) ([]Resource, error) {
+	resources, err := f.Inventory.Resources(ctx, only)
+	cloud, hasAddons := f.Inventory.(AddonCloud)
+	if err != nil || !hasAddons || f.skipsAddons {
+		return resources, err
+	}
+	addons, err := cloud.Addons(ctx)
+	return append(resources, addons...), err
+}
+
 // find reads the cloud first. A Service exists before anything is made for it,
 // so the later look at the cluster misses no owner of what was listed.
 func (f Finder) find(ctx context.Context, only Owner) ([]Orphan, error) {
-	resources, err := f.Inventory.Resources(ctx, only)
+	resources, err := f.resources(ctx, only)
 	if err != nil {
 		return nil, fmt.Errorf("list the cloud's resources: %w", err)
 	}

@@ -46,7 +46,12 @@ func (f Finder) Count(ctx context.Context, interval time.Duration) {
 
 func (f Finder) countOnce(ctx context.Context) error {
 	ctx = calls.WithSnapshot(ctx)
+	f.skipsAddons = true // A cluster without orphans needs neither that call nor its permission.
 	found, err := f.Find(ctx)
+	if _, hasAddons := f.Inventory.(AddonCloud); hasAddons && len(found) > 0 {
+		f.skipsAddons = false
+		found, err = f.Find(ctx)
+	}
 	if err == nil && f.Cluster.Certificates.HasUploads() { // Other clusters need neither the calls nor their permission.
 		var uploads []Orphan
 		uploads, err = f.Certificates(ctx)

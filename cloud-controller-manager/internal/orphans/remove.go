@@ -116,7 +116,7 @@ func (f Finder) planRemoval(ctx context.Context, driver reconcile.Driver, orphan
 
 // confirmGone tells an orphan that has vanished from one whose parts have found a use.
 func (f Finder) confirmGone(ctx context.Context, agreed Orphan) error {
-	resources, err := f.Inventory.Resources(ctx, agreed.Service)
+	resources, err := f.resources(ctx, agreed.Service)
 	if slices.ContainsFunc(resources, agreed.has) {
 		return errChanged
 	}

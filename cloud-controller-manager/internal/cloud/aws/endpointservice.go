@@ -135,8 +135,10 @@ func (e execution) heldByAWS(r nlb.DeleteLoadBalancer, err error) error {
 		"Delete that, or set %s: Retain to keep the load balancer (%w)", model.DeletionPolicyKey, err))
 }
 
-// endpointServicesMade finds none under a policy that could not have made one.
-func (a *account) endpointServicesMade(ctx context.Context) (resources []orphans.Resource, _ error) {
+var _ orphans.AddonCloud = (*account)(nil)
+
+// Addons finds none under a policy that could not have made one.
+func (a *account) Addons(ctx context.Context) (resources []orphans.Resource, _ error) {
 	all, err := a.EndpointServices(ctx)
 	if err != nil {
 		return nil, calls.Ignore(err, calls.Denied)

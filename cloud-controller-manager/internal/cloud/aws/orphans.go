@@ -61,11 +61,6 @@ func (a *account) Resources(ctx context.Context, only orphans.Owner) ([]orphans.
 	if err != nil {
 		return nil, err
 	}
-	endpointServices, err := a.endpointServicesMade(ctx)
-	if err != nil {
-		return nil, err
-	}
-	resources = append(resources, endpointServices...)
 	byName := map[string]orphans.Resource{}
 	for _, lb := range classics {
 		id, name := classic.IDOf(lb), sdk.ToString(lb.LoadBalancerName)
