@@ -69,14 +69,15 @@ const (
 )
 
 // ServiceStates returns a collector that counts Services by their conditions at each
-// scrape, so that no series outlives its Service.
-func ServiceStates(list func() []*v1.Service) metrics.StableCollector {
-	return &stateCollector{list: list}
+// scrape, so that no series outlives its Service. addon names the condition that only some have.
+func ServiceStates(list func() []*v1.Service, addon string) metrics.StableCollector {
+	return &stateCollector{list: list, addon: addon}
 }
 
 type stateCollector struct {
 	metrics.BaseStableCollector
-	list func() []*v1.Service
+	list  func() []*v1.Service
+	addon string
 }
 
 func (*stateCollector) DescribeWithStability(out chan<- *metrics.Desc) {
@@ -89,7 +90,7 @@ func (c *stateCollector) CollectWithStability(out chan<- metrics.Metric) {
 	states := map[serviceState]float64{stateReady: 0, stateProvisioning: 0, stateDegraded: 0, stateDisowned: 0}
 	causes := map[cause]float64{}
 	for _, service := range c.list() {
-		state, failing := stateByConditions(service)
+		state, failing := stateByConditions(service, c.addon)
 		if states[state]++; failing != nil {
 			causes[cause{failing.Type, failing.Reason}]++
 		}
@@ -102,9 +103,9 @@ func (c *stateCollector) CollectWithStability(out chan<- metrics.Metric) {
 	}
 }
 
-func stateByConditions(service *v1.Service) (_ serviceState, failing *metav1.Condition) {
+func stateByConditions(service *v1.Service, addon string) (_ serviceState, failing *metav1.Condition) {
 	state := stateReady
-	for _, names := range subjects {
+	for _, names := range subjects[:plan.Addon] {
 		switch condition := meta.FindStatusCondition(service.Status.Conditions, names.condition); {
 		case condition == nil, condition.Reason == string(model.Provisioning):
 			state = stateProvisioning
@@ -113,6 +114,9 @@ func stateByConditions(service *v1.Service) (_ serviceState, failing *metav1.Con
 		case condition.Status == metav1.ConditionFalse:
 			return stateDegraded, condition
 		}
+	}
+	if condition := meta.FindStatusCondition(service.Status.Conditions, addon); condition != nil && condition.Status == metav1.ConditionFalse && condition.Reason != string(model.Provisioning) {
+		return stateDegraded, condition
 	}
 	return state, nil
 }

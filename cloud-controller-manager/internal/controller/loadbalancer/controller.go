@@ -91,7 +91,7 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 		return err
 	}
 	c.followSecrets(ctx)
-	legacyregistry.CustomMustRegister(report.ServiceStates(c.served))
+	legacyregistry.CustomMustRegister(report.ServiceStates(c.served, c.reconciler.Cloud.Conventions().AddonCondition))
 	for _, last := range c.reconciler.Unfinished() {
 		if service, _ := c.lookup(keyOf(last)); service == nil {
 			c.serviceDeleted(last)
