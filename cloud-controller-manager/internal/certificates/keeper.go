@@ -55,16 +55,14 @@ func (k *Keeper) lock(mark model.UploadMark) (unlock func()) {
 	return func() { _ = k.marks.UnlockKey(key) } // It never fails.
 }
 
-// Observe reads what a plan needs to know of the Secrets. It asks nothing of the cloud unless one of them can be used.
+// Observe reads what a plan needs to know of the Secrets. It lists the uploads even if no Secret can be
+// used: listeners may still have earlier ones, and if their records are lost, only a listing finds them again.
 func (k *Keeper) Observe(ctx context.Context, secrets []types.NamespacedName) model.Certificates {
-	observed, usable := model.Certificates{Secrets: map[types.NamespacedName]state{}}, false
+	observed := model.Certificates{Secrets: map[types.NamespacedName]state{}}
 	for _, secret := range secrets {
 		observed.Secrets[secret] = k.Secrets.Read(ctx, secret)
-		usable = usable || observed.Secrets[secret].Err == nil
 	}
-	if usable || slices.ContainsFunc(k.records.All(), func(record store.Upload) bool { return slices.ContainsFunc(secrets, record.IsOf) }) {
-		observed.Uploads = model.ReadOf(k.list(ctx))
-	}
+	observed.Uploads = model.ReadOf(k.list(ctx))
 	return observed
 }
 

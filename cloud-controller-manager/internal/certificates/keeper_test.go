@@ -281,6 +281,22 @@ func TestALostRecordIsRebuilt(t *testing.T) {
 	})
 }
 
+func TestALostRecordIsRebuiltThoughItsSecretIsUnusable(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		id := r.mustPass()
+		r.after(time.Minute)
+		r.leases, r.secret.Data = noLeases(), nil
+		r.restart()
+		r.Serves("lb", []Served{{ID: id}})
+		require.Error(t, r.Observe(t.Context(), []types.NamespacedName{webTLS}).Secrets[webTLS].Err)
+		assert.Equal(t, []string{id}, r.after(time.Minute))
+
+		r.with(func() { r.own = nil })
+		r.restart()
+		assert.Empty(t, r.after(time.Minute))
+	})
+}
+
 func TestARefusalThatQuotesTheKeyIsWithheld(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		for quoted, want := range map[int]string{0: "the chain is wrong", 16: "the reply is withheld"} {
