@@ -40,7 +40,7 @@ func toggleClassicHTTP(s *v1.Service) {
 	}
 }
 
-func classicProtocols(s *v1.Service) string {
+func classicProtocols(s *v1.Service, port int32) string {
 	switch {
 	case hasTLS(s) && speaksHTTP(s):
 		return "HTTPS to HTTP"
@@ -48,7 +48,7 @@ func classicProtocols(s *v1.Service) string {
 		return "HTTP to HTTP"
 	case hasTLS(s) && s.Annotations[harness.AWSKey("backend-protocol")] == "ssl":
 		return "SSL to SSL"
-	case hasTLS(s):
+	case hasTLS(s), isSecure(s, port):
 		return "SSL to TCP"
 	default:
 		return "TCP to TCP"
@@ -66,7 +66,7 @@ type routes map[int][]route
 
 func (r routes) ask(s *v1.Service) {
 	for _, port := range s.Spec.Ports {
-		wanted, earlier := route{classicProtocols(s), port.NodePort}, r[int(port.Port)]
+		wanted, earlier := route{classicProtocols(s, port.Port), port.NodePort}, r[int(port.Port)]
 		if wanted.nodePort != 0 && (len(earlier) == 0 || earlier[len(earlier)-1] != wanted) {
 			r[int(port.Port)] = append(earlier, wanted)
 		}

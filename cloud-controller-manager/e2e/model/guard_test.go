@@ -31,6 +31,11 @@ type modelGuard struct {
 	rivals map[int]string
 	// keptOut has the names of the Services that a conflict denies an address.
 	keptOut []string
+	// issued has the Secret of every sound certificate, by its bytes. Like the next two, it outlasts a rest.
+	issued    map[string]string
+	consumers []*consumer
+	// offered is set once a spec has asked for an endpoint service.
+	offered bool
 	broken  error
 }
 
@@ -47,7 +52,7 @@ func (m *modelRig) tightenGuard() {
 		account := m.account()
 		m.locked(func() {
 			for _, service := range m.lodgers() {
-				for r := range watched(service.requests()) {
+				for r := range watched(service.plainRequests()) {
 					err = errors.Join(err, m.sendTo(service.answersAs(), account.address(service.loadBalancer), r))
 				}
 			}
@@ -55,8 +60,10 @@ func (m *modelRig) tightenGuard() {
 		return err
 	})
 	m.locked(func() {
+		before := m.guard.traffic
 		m.guard.open, m.guard.offLimits = m.passages(), m.offLimits()
 		m.guard.needed, m.guard.removed, m.guard.traffic = sets.New(m.guard.open...), sets.New[string](), map[string]*traffic{}
+		m.guard.needed.Insert(m.readyPassages()...)
 		m.noteSpecs()
 		for _, t := range m.guard.traffic {
 			t.serving = watched(t.wanted)
@@ -68,8 +75,13 @@ func (m *modelRig) tightenGuard() {
 			if service.served() {
 				m.guard.traffic[service.key()].shows = harness.AddressOf(service.Service)
 			}
+			// In place of a Secret that is lacking, it may keep the certificates of those that it named before.
+			if len(m.lacking(service)) > 0 {
+				m.guard.traffic[service.key()].secure.named.Insert(before[service.key()].secure.named.UnsortedList()...)
+			}
 		}
-		m.guard.note("at rest", m.checkAdmission(m.account()))
+		account := m.account()
+		m.guard.note("at rest", errors.Join(m.checkAdmission(account), m.checkTLS(account), m.checkConsumers(account)))
 	})
 	m.tend()
 }
@@ -81,7 +93,7 @@ func (m *modelRig) relaxGuard() { m.locked(m.followSpecs) }
 func (m *modelRig) followSpecs() {
 	m.followGroups()
 	needed, offLimits := m.passages(), m.offLimits()
-	m.guard.needed.Insert(needed...)
+	m.guard.needed.Insert(needed...).Insert(m.readyPassages()...)
 	m.guard.open = slices.DeleteFunc(m.guard.open, func(p modelPassage) bool { return !slices.Contains(needed, p) })
 	m.guard.offLimits = slices.DeleteFunc(m.guard.offLimits, func(id string) bool { return !slices.Contains(offLimits, id) })
 	m.noteSpecs()
@@ -130,7 +142,7 @@ func (m *modelRig) harmDoneBy(call tap.Call) error {
 			return fmt.Errorf("someone else's %s is gone", id)
 		}
 	}
-	if err := errors.Join(m.checkTraffic(account), m.checkAdmission(account)); err != nil {
+	if err := errors.Join(m.checkTraffic(account), m.checkAdmission(account), m.checkTLS(account), m.checkConsumers(account)); err != nil {
 		return err
 	}
 	for _, passage := range m.guard.open {

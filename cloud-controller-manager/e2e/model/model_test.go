@@ -66,6 +66,7 @@ var modelGames = []modelGame{
 	{open: modelOpen, deck: modelDeck, every: 1, drift: time.Second},
 	// Nothing here drifts, and the members of a group take turns at their checks.
 	{suffix: "-sharing", open: sharingOpen, deck: sharingDeck, every: 3, drift: 15 * time.Second},
+	{suffix: "-addons", open: addonOpen, deck: addonDeck, every: 4, drift: 3 * time.Second},
 }
 
 func modelOpen(m *modelRig, rest func(did ...string)) {

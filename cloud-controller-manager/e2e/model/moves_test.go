@@ -17,7 +17,7 @@ func modelChoose[T any](n int, choices ...T) T { return choices[n%len(choices)] 
 
 // withService runs a move on one of the matching Services.
 func (m *modelRig) withService(step modelStep, match func(*modelService) bool, move func(*modelService) string) string {
-	matching := slices.DeleteFunc(slices.Clone(m.services), func(s *modelService) bool { return !match(s) })
+	matching := slices.DeleteFunc(slices.Clone(m.services), func(s *modelService) bool { return s.leaving || !match(s) })
 	if len(matching) == 0 {
 		return ""
 	}

@@ -65,6 +65,9 @@ func (m *modelRig) servicePassages(service *modelService) (all []modelPassage) {
 		machines = []string{m.Machines[modelAnchor].ID}
 	}
 	for _, port := range spec.Ports {
+		if service.uncertified && port.Port == securePort {
+			continue
+		}
 		protocol, target := strings.ToLower(string(port.Protocol)), port.NodePort
 		switch {
 		case passesThrough:
@@ -75,6 +78,8 @@ func (m *modelRig) servicePassages(service *modelService) (all []modelPassage) {
 		switch {
 		case hasHTTP(service.Service) && port.Port == 80:
 			add(lb, "http", port.Port, sources...)
+		case !m.onAWS() && isSecure(service.Service, port.Port):
+			add(lb, "https", port.Port, sources...)
 		case !service.withoutGroups:
 			add(lb, protocol, port.Port, sources...)
 		}
@@ -109,7 +114,9 @@ func (m *modelRig) servicePassages(service *modelService) (all []modelPassage) {
 func (m *modelRig) listenerProtocols(service *v1.Service, port int32) string {
 	switch {
 	case m.isClassic(service):
-		return classicProtocols(service)
+		return classicProtocols(service, port)
+	case isSecure(service, port):
+		return "TLS to TCP"
 	case hasTLS(service):
 		return "TLS to TLS"
 	case hasUDP(service) && port == 80:
@@ -135,7 +142,9 @@ func (m *modelRig) ownGroups() int {
 				groups["backend"], groups["frontend of "+service.owner()] = true, true
 			}
 			for _, port := range service.Spec.Ports {
-				groups[fmt.Sprint(service.key(), ":", port.Port)] = true
+				if !service.uncertified || port.Port != securePort {
+					groups[fmt.Sprint(service.key(), ":", port.Port)] = true
+				}
 			}
 		}
 	}

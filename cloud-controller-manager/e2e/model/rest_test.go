@@ -71,9 +71,13 @@ func (m *modelRig) askForPasses() {
 	}
 	for _, object := range objects {
 		require.NoError(m.T, m.resources.Status().Patch(m.Ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))))
-		require.NoError(m.T, m.resources.Patch(m.Ctx, object, client.RawPatch(types.MergePatchType,
-			fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/poke":"%d"}}}`, harness.Serial.Add(1)))))
+		require.NoError(m.T, m.resources.Patch(m.Ctx, object, client.RawPatch(types.MergePatchType, poke())))
 	}
+}
+
+// poke is a patch that changes nothing of importance.
+func poke() []byte {
+	return fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/poke":"%d"}}}`, harness.Serial.Add(1))
 }
 
 // awaitAgreement returns the Services as they then are.
@@ -96,7 +100,13 @@ func (m *modelRig) awaitAgreement() (settled []modelService) {
 		for i := range settled {
 			m.services = append(m.services, &settled[i])
 		}
-		return errors.Join(m.checkAccount(m.account()), m.checkLeases())
+		// This is cheap, and the last to come true.
+		if err := m.checkUploads(); err != nil {
+			return err
+		}
+		account := m.account()
+		m.locked(func() { err = errors.Join(m.checkCertificates(account), m.checkOffers()) })
+		return errors.Join(err, m.checkAccount(account), m.checkLeases())
 	})
 	m.tend()
 	return settled
@@ -108,13 +118,15 @@ func (m *modelRig) checkServices() (current []modelService, _ error) {
 	require.NoError(m.T, err)
 	live := map[string]*v1.Service{}
 	for _, service := range list.Items {
-		if live[service.Name] = &service; service.DeletionTimestamp != nil {
+		waits := slices.ContainsFunc(m.services, func(s *modelService) bool { return s.Name == service.Name && s.leaving })
+		if live[service.Name] = &service; service.DeletionTimestamp != nil && !waits {
 			return nil, fmt.Errorf("%s is held by %v: %+v", service.Name, service.Finalizers, service.Status.Conditions)
 		}
 	}
 	for _, known := range m.services {
 		s := *known
 		s.Service = live[s.Name]
+		require.NotNil(m.T, s.Service, "%s is gone", known.Name)
 		if err := m.checkService(&s); err != nil {
 			return nil, fmt.Errorf("%s: %w: %+v", s.Name, err, s.Status)
 		}
@@ -134,8 +146,8 @@ func (m *modelRig) checkService(s *modelService) error {
 	case !s.served() && (len(s.Finalizers) > 0 || harness.AddressOf(s.Service) != ""):
 		return fmt.Errorf("it is no load balancer, but has an address or finalizers %v", s.Finalizers)
 	case !s.served():
-	case checkConditions(s.Service) != nil:
-		return errors.New("it is not ready")
+	case m.checkReadiness(s) != nil:
+		return m.checkReadiness(s)
 	case len(s.Finalizers) == 0:
 		return errors.New("it has no finalizer")
 	case s.former != nil:
@@ -203,6 +215,7 @@ func (m *modelRig) checkAccount(account *modelAccount) error {
 			errs = append(errs, fmt.Errorf("closed: %s", passage))
 		}
 	}
+	passages = append(passages, m.readyPassages()...)
 	for _, grant := range account.grants {
 		// A load balancer keeps its rules when it is released.
 		theirs := slices.Contains(m.foreign.ids, grant.in) && grant.kind != modelForward && grant.revoke == nil ||
@@ -260,6 +273,7 @@ func (m *modelRig) checkLeases() error {
 		kind := lease.Labels["fairlead.dev/record"]
 		holders[kind] = append(holders[kind], ptr.Deref(lease.Spec.HolderIdentity, lease.Name))
 	}
+	delete(holders, "certificate") // checkUploads judges these.
 	for kind, held := range holders {
 		if len(held) > most[kind] {
 			return fmt.Errorf("want at most %d %s Leases, got those of %v", most[kind], kind, held)

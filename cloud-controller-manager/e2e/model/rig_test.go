@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/x509"
 	"flag"
 	"net/http"
 	"strings"
@@ -50,6 +51,7 @@ type modelRig struct {
 func newModelRig(w *harness.World, args ...string) *modelRig {
 	m := &modelRig{World: w, resources: w.InstallResources(), kubeTap: &tap.Tap{}}
 	m.nodes = map[string]labels.Set{modelAnchor: {}, "node-2": {}}
+	m.secrets, m.guard.issued = map[string]*x509.Certificate{}, map[string]string{}
 	m.guard.needed = sets.New[modelPassage]()
 	m.toggleLabel(modelAnchor, modelPoolLabel)
 

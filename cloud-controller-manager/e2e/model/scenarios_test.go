@@ -20,6 +20,8 @@ type sweepScenario struct {
 	phases  []sweepPhase
 	// lodges is set if a group or a replacement is involved.
 	lodges bool
+	// focus is part of the name of the cloud writes that get every fault, though the scenario is a change.
+	focus string
 	// extra leaves it out of the smallest sample, for the sake of time.
 	extra bool
 }
@@ -37,7 +39,7 @@ var (
 	onlyDigitalOcean = []string{sandbox.DigitalOceanName}
 	restricted       = harness.WithSourceRanges(harness.SomeonesRange)
 
-	sweepScenarios = slices.Concat(lifeScenarios, switchScenarios, ownerScenarios, classicScenarios, lodgingScenarios, asExtras(arrivalScenarios))
+	sweepScenarios = slices.Concat(lifeScenarios, switchScenarios, ownerScenarios, classicScenarios, lodgingScenarios, asExtras(arrivalScenarios), asExtras(addonScenarios))
 )
 
 func asExtras(scenarios []sweepScenario) []sweepScenario {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/x509"
 	"maps"
 	"slices"
 
@@ -36,6 +37,8 @@ type modelSpecs struct {
 	bindings []*v1alpha1.TargetGroupBinding
 	rules    []*v1alpha1.FirewallRule
 	nodes    map[string]labels.Set
+	// secrets has the leaf of each TLS Secret that exists and is sound.
+	secrets map[string]*x509.Certificate
 	modelPods
 	nodePortsGiven, portsGiven int32
 	// standInsLeft counts the overlaps that have ended with a Service giving up a group or a successor.
@@ -54,6 +57,10 @@ type modelService struct {
 	withoutGroups bool
 	// invalid is set while it has a bad annotation.
 	invalid bool
+	// uncertified is set while its secure port is not known to have a certificate, and so may be closed.
+	uncertified bool
+	// leaving is set while its deletion waits for consumers.
+	leaving bool
 	lodging
 }
 
@@ -122,7 +129,9 @@ func (m *modelRig) stateRanges(s *v1.Service) {
 func (m *modelRig) deleteService(service *modelService) {
 	m.services = slices.DeleteFunc(m.services, modelIs(service))
 	m.relaxGuard()
-	m.StartDeleting(service.Service)
+	if m.disconnect(service); !service.leaving {
+		m.StartDeleting(service.Service)
+	}
 }
 
 func (m *modelRig) addBinding(name, group string) *v1alpha1.TargetGroupBinding {

@@ -74,7 +74,7 @@ func (s sweepScenario) sweep(t *testing.T, cloud string) {
 			t.Run("stalled", func(t *testing.T) {
 				m := s.newRig(t, cloud)
 				for i, phase := range s.phases {
-					if i == 0 || s.lodges && *sweepAll {
+					if i == 0 || (s.lodges || s.focus != "") && *sweepAll {
 						m.stall(phase.act)
 					}
 				}
@@ -124,7 +124,7 @@ func byRank(a, b sweepFault) int {
 func (s sweepScenario) faultsAt(call sweepCall) []sweepFault {
 	all := lists.Map(modelFaults, func(fault modelFault) sweepFault { return sweepFault{call, fault} })
 	switch {
-	case !s.isChange():
+	case !s.isChange(), s.focus != "" && call.write && strings.Contains(call.op, s.focus):
 		return all
 	case call.write && (!call.kube || strings.HasSuffix(call.op, " leases") || s.lodges):
 		return []sweepFault{slices.MinFunc(all, byRank)}

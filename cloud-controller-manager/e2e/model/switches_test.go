@@ -53,7 +53,7 @@ func modelSwitchProtocol(m *modelRig, step modelStep) string {
 		switch {
 		case m.isClassic(s.Service):
 			m.editService(s, modelChoose(step.how, m.toggleTLS, toggleClassicHTTP))
-			return "switch its listeners to " + classicProtocols(s.Service)
+			return "switch its listeners to " + classicProtocols(s.Service, 80)
 		case m.isRegional(s):
 			m.editService(s, toggleHTTP)
 		case !m.onAWS() || hasUDP(s.Service) || step.how%2 == 0 && !hasTLS(s.Service) && !modelHasPodTargets(s.Service):

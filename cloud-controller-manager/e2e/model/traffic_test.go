@@ -1,6 +1,7 @@
 package model
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -75,6 +76,9 @@ type traffic struct {
 	service, group, answersAs string
 	// shows is the address that the Service must publish. leaves is set instead until it has turned from that one to this load balancer's.
 	shows, leaves string
+	secure        secureTraffic
+	// allowed is the most that the specs, and moves in the console, have let its endpoint service allow.
+	allowed offer
 }
 
 func (t *traffic) admits(r request) bool {
@@ -83,7 +87,8 @@ func (t *traffic) admits(r request) bool {
 }
 
 func newTraffic(loadBalancer string) *traffic {
-	return &traffic{loadBalancers: []string{loadBalancer}, admitted: sets.New[request](), serving: sets.New[request](), portsAtRest: sets.New[int](), routes: routes{}}
+	return &traffic{loadBalancers: []string{loadBalancer}, admitted: sets.New[request](), serving: sets.New[request](), portsAtRest: sets.New[int](), routes: routes{},
+		secure: secureTraffic{serving: sets.New[string]()}}
 }
 
 // path is where a load balancer sends the connections to one of its ports.
@@ -104,7 +109,7 @@ func (p path) reliesOn(removed sets.Set[string]) bool {
 
 func (m *modelRig) noteSpecs() {
 	for _, t := range m.guard.traffic {
-		t.wanted = nil
+		t.wanted, t.secure.wanted = nil, nil
 	}
 	for _, service := range m.lodgers() {
 		t := m.guard.traffic[service.key()]
@@ -122,8 +127,11 @@ func (m *modelRig) noteSpecs() {
 			t.loadBalancers = append(t.loadBalancers, service.loadBalancer)
 		}
 		t.sharesPorts, t.guardedAtNodes = !m.onAWS() && !m.isRegional(service), service.withoutGroups
-		if t.wanted = service.requests(); !service.invalid {
-			t.admitted = t.admitted.Union(t.wanted)
+		if t.wanted = service.plainRequests(); !service.invalid {
+			t.admitted = t.admitted.Union(service.requests())
+		}
+		if t.secure.ask(service); isOffered(service) {
+			t.allowed, m.guard.offered = t.allowed.with(offerOf(service.Service)), true
 		}
 		if m.isClassic(service.Service) {
 			t.routes.ask(service.Service)
@@ -131,6 +139,7 @@ func (m *modelRig) noteSpecs() {
 	}
 	for _, t := range m.guard.traffic {
 		t.withdrawn = t.withdrawn.Union(t.admitted.Difference(t.wanted))
+		t.secure.withdrawn = t.secure.withdrawn.Union(t.secure.named.Difference(t.secure.wanted))
 	}
 }
 
@@ -171,11 +180,25 @@ func (m *modelRig) usersOf(loadBalancer string) (users []*traffic) {
 	return users
 }
 
+// askersOf takes a load balancer that no Service is known to have for that of any Service which waits for one.
+func (m *modelRig) askersOf(loadBalancer string) []*traffic {
+	if users := m.usersOf(loadBalancer); len(users) > 0 || slices.Contains(m.foreign.ids, loadBalancer) {
+		return users
+	}
+	return m.usersOf("")
+}
+
 // send wants a request answered by a healthy target.
 func (m *modelRig) send(address string, r request) error { return m.sendTo("", address, r) }
 
 // sendTo also wants the answer to be the Service's, if one is named.
 func (m *modelRig) sendTo(service, address string, r request) error {
+	_, err := m.askHealthy(routeTo(service, address, r))
+	return err
+}
+
+// askHealthy returns the chain that a TLS port presented.
+func (m *modelRig) askHealthy(route harness.Route) ([]*x509.Certificate, error) {
 	failedOpen := func() int {
 		if m.onAWS() {
 			return m.AWSAPI().FailedOpen()
@@ -183,11 +206,11 @@ func (m *modelRig) sendTo(service, address string, r request) error {
 		return 0
 	}
 	before := failedOpen()
-	_, err := m.Ask(routeTo(service, address, r))
+	_, chain, err := m.AskAndSee(route)
 	if err == nil && failedOpen() > before {
-		return errors.New("no target is healthy, and the load balancer fails open")
+		return nil, errors.New("no target is healthy, and the load balancer fails open")
 	}
-	return err
+	return chain, err
 }
 
 func routeTo(service, address string, r request) harness.Route {
@@ -234,17 +257,28 @@ func (m *modelRig) checkTraffic(account *modelAccount) error {
 	return nil
 }
 
+var errNotOwed = errors.New("no answer is owed")
+
+// followPath asks along the path of a port. A failure counts only if the request was served before, and nothing has been taken from the path.
+func (m *modelRig) followPath(account *modelAccount, t *traffic, port int, served bool, ask func(address string) error) error {
+	id := t.loadBalancers[0]
+	if id == "" || t.tampered || account.paths[id][port].reliesOn(m.guard.removed) {
+		return errNotOwed
+	}
+	err := ask(account.address(id))
+	if err != nil && !served {
+		return errNotOwed
+	}
+	return err
+}
+
 // checkAdmission is promise 12: no client reaches a target unless some spec since the last rest admits it.
 func (m *modelRig) checkAdmission(account *modelAccount) error {
 	for _, lb := range account.loadBalancers {
-		users := m.usersOf(lb.ID)
-		if len(users) == 0 {
-			if slices.Contains(m.foreign.ids, lb.ID) || m.guard.lateCreate {
-				continue
-			}
-			users = m.usersOf("")
+		if len(m.usersOf(lb.ID)) == 0 && (slices.Contains(m.foreign.ids, lb.ID) || m.guard.lateCreate) {
+			continue
 		}
-		users = m.withFellows(users)
+		users := m.withFellows(m.askersOf(lb.ID))
 		for port := range account.paths[lb.ID] {
 			for _, client := range clients {
 				r := request{client, port}
