@@ -67,7 +67,9 @@ func (s simulated) servedNow() []certificates.Served {
 // noteServed tells the keeper what a pass has found or left on the listeners, unless it may have missed some.
 func (p *pass) noteServed(pl *planned, result *plan.Result, served []certificates.Served) {
 	info := cmp.Or(result.Created, &pl.evidence.Info)
-	if info.ID != "" && pl.observedAll && (len(served) > 0 || len(result.Steps[plan.LoadBalancer].Errors) == 0) {
+	// A Secret that cannot be used hides no listener.
+	failed := slices.ContainsFunc(result.Steps[plan.LoadBalancer].Errors, func(err error) bool { return !certificates.IsLacking(err) })
+	if info.ID != "" && pl.observedAll && (len(served) > 0 || !failed) {
 		p.Certificates.Serves(info.ID, served)
 	}
 }
