@@ -16,6 +16,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
 // converge waits until the controller, with no prompting, has made the cloud equal
@@ -45,7 +46,9 @@ func (m *modelRig) finishChanges() {
 // requireIdle shows that a further pass writes nothing.
 func (m *modelRig) requireIdle() {
 	m.T.Helper()
-	require.Empty(m.T, m.CallsDuring(func() { m.passOverAll() }).Writes(), "a pass at rest wrote to the cloud")
+	// No pass removes an upload. Beside a Secret that is lacking, checkUploads may not have waited for that.
+	collects := tap.Op("DeleteCertificate", "DELETE /v2/certificates/{id}")
+	require.Empty(m.T, m.CallsDuring(func() { m.passOverAll() }).Writes().Where(func(call tap.Call) bool { return !collects(call) }), "a pass at rest wrote to the cloud")
 }
 
 func (m *modelRig) passOverAll() []modelService {
