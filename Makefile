@@ -74,10 +74,10 @@ contract: ## Check what Fairlead assumes of a cloud's API, on the local cloud (C
 	go build -o bin/contract ./cloud-controller-manager/sandbox/cmd/contract
 	@exec bin/contract --cloud=$(CLOUD) $(if $(filter yes,$(LIVE)),--live --subnets=$(SUBNETS))
 
-bench: build ## Measure cloud calls, time and memory (WORK="do aws" PEER=binary)
+bench: build ## Measure cloud calls, time and memory (WORK="do aws" PEER=binary BENCH_FLAGS=-h)
 	@scripts/tools.sh cluster
 	go build -o bin/bench ./cloud-controller-manager/sandbox/cmd/bench
-	@exec bin/bench --work="$(WORK)" --peer="$(PEER)" --peer-crds="$(PEER_CRDS)"
+	@exec bin/bench --work="$(WORK)" --peer="$(PEER)" --peer-crds="$(PEER_CRDS)" $(BENCH_FLAGS)
 
 sandbox-binaries: build
 	@scripts/tools.sh cluster

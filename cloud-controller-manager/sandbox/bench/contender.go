@@ -11,12 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
-
-// raisedWorkers is the concurrency of a peer's second run.
-const raisedWorkers = 32
 
 type kind int
 
@@ -44,9 +42,15 @@ func Fairlead() (Contender, error) {
 	return Contender{Name: "fairlead", binary: binary}, err
 }
 
-// Peer returns another controller with its defaults and with raised concurrency.
+// FairleadAt returns another build of Fairlead.
+func FairleadAt(binary string) (Contender, error) {
+	binary, err := filepath.Abs(binary)
+	return Contender{Name: filepath.Base(binary), binary: binary}, err
+}
+
+// Peer returns another controller once for each number of workers, where zero is its default.
 // It tells which one by the binary's name.
-func Peer(binary, definitions string) ([]Contender, error) {
+func Peer(binary, definitions string, workers []int) ([]Contender, error) {
 	binary, err := filepath.Abs(binary)
 	if err != nil {
 		return nil, err
@@ -67,16 +71,29 @@ func Peer(binary, definitions string) ([]Contender, error) {
 	default:
 		return nil, fmt.Errorf("cannot tell which controller %s is: name it after its project", binary)
 	}
-	raised := peer
-	raised.Name, raised.workers = fmt.Sprintf("%s, %d workers", peer.Name, raisedWorkers), raisedWorkers
-	return []Contender{peer, raised}, nil
+	return lists.Map(workers, func(count int) Contender {
+		setting := peer
+		if setting.workers = count; count > 0 {
+			setting.Name = fmt.Sprintf("%s, %d workers", peer.Name, count)
+		}
+		return setting
+	}), nil
 }
 
 func (c Contender) isPeer() bool { return c.kind != fairlead }
 
 // Runs reports whether the contender takes part in a workload.
 func (c Contender) Runs(w Workload) bool {
-	return !c.isPeer() || w.Compared && (c.kind == doCCM) == (w.Cloud == sandbox.DigitalOceanName) && (c.kind != lbc || !w.Classic)
+	switch c.kind {
+	case doCCM:
+		return w.Cloud == sandbox.DigitalOceanName && w.Failing == 0
+	case cpa:
+		return w.Cloud == sandbox.AWSName && w.PodsPerService == 0
+	case lbc:
+		return w.Cloud == sandbox.AWSName && !w.Classic
+	default:
+		return true
+	}
 }
 
 // annotations ask each controller for a public load balancer of the same kind.
@@ -115,7 +132,10 @@ func (c Contender) spec(r *Run) process.Spec {
 	// The firewall is optional on DigitalOcean, and off by default.
 	env := slices.DeleteFunc(slices.Clone(r.cluster.Settings.Env), func(v string) bool { return strings.HasPrefix(v, "PUBLIC_ACCESS_FIREWALL_") })
 	env = append(sandbox.Confined(env), "AWS_EC2_METADATA_DISABLED=true")
-	args := append(slices.Clone(r.cluster.Settings.Args), "--leader-elect=false", "--secure-port=0")
+	args := append(slices.Clone(r.cluster.Settings.Args), fmt.Sprint("--leader-elect=", r.elects), fmt.Sprint("--secure-port=", r.metricsPort))
+	if r.metricsPort != 0 {
+		args = append(args, "--authorization-always-allow-paths="+metricsPath+","+heapPath)
+	}
 	workerFlags := []string{"--concurrent-service-syncs"}
 
 	switch c.kind {
@@ -130,11 +150,15 @@ func (c Contender) spec(r *Run) process.Spec {
 	case lbc:
 		env = append(env, "KUBECONFIG="+r.Plane.Kubeconfig)
 		args = []string{
-			"--kubeconfig=" + r.Plane.Kubeconfig, "--cluster-name=" + clusterID, "--enable-leader-election=false",
+			"--kubeconfig=" + r.Plane.Kubeconfig, "--cluster-name=" + clusterID,
+			fmt.Sprint("--enable-leader-election=", r.elects), "--leader-election-namespace=kube-system",
 			"--aws-region=" + localaws.Region, "--aws-vpc-id=" + r.cluster.Cloud.(*sandbox.AWS).VPC,
 			"--metrics-bind-addr=0", "--health-probe-bind-addr=0", "--webhook-bind-port=-1",
 			// The local AWS has no Shield, and failed calls to it would count against the peer.
 			"--enable-shield=false",
+		}
+		if r.metricsPort != 0 {
+			args = append(args, fmt.Sprint("--metrics-bind-addr=127.0.0.1:", r.metricsPort))
 		}
 		workerFlags = []string{"--service-max-concurrent-reconciles", "--targetgroupbinding-max-concurrent-reconciles"}
 	}

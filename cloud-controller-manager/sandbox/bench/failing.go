@@ -30,10 +30,10 @@ const (
 // failingPhases end at their goal, since the cloud need never go quiet. Together they last an hour.
 var failingPhases = []Phase{
 	Create,
-	{name: "300 begin to fail", act: (*Run).createFailing, reached: func(r *Run) bool { return len(r.cluster.Cloud.Tap().Calls()) >= saturated }},
-	{name: "a node joins at once", act: (*Run).addNode, reached: (*Run).healthyHasAllNodes},
-	{name: "the rest of the hour", act: (*Run).waitOutTheHour, reached: (*Run).published, lasts: time.Hour},
-	{name: "a node joins after it", act: (*Run).addNode, reached: (*Run).healthyHasAllNodes},
+	{name: "300 begin to fail", act: (*Run).createFailing, reached: (*Run).saturated, ends: now},
+	{name: "a node joins at once", act: (*Run).addNode, reached: (*Run).arrived, ends: lastArrival},
+	{name: "the rest of the hour", act: (*Run).waitOutTheHour, reached: (*Run).published, ends: now, lasts: time.Hour},
+	{name: "a node joins after it", act: (*Run).addNode, reached: (*Run).arrived, ends: lastArrival},
 }
 
 func (r *Run) createFailing(ctx context.Context) error {
@@ -53,10 +53,7 @@ func (r *Run) createFailing(ctx context.Context) error {
 	return nil
 }
 
-func (r *Run) healthyHasAllNodes() bool {
-	complete, _ := r.targetsComplete(context.Background()) // The local DigitalOcean is read from memory.
-	return complete
-}
+func (r *Run) saturated() bool { return r.log.read().calls >= saturated }
 
 func (r *Run) waitOutTheHour(ctx context.Context) error {
 	return r.await(ctx, func() bool { return time.Since(r.failingSince) >= time.Hour })

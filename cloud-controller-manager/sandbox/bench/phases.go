@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
 
 const (
@@ -21,38 +22,75 @@ const (
 	writers = 8
 	// idleTime spans one period of the node controller's status updates.
 	idleTime = 5 * time.Minute
+	// burstNodes join at an even pace over burstTime.
+	burstNodes, burstTime = 50, 5 * time.Second
+	// standbyStart is long enough for a standby to ask for the Lease.
+	standbyStart = 3 * time.Second
 )
 
 // Phase is one thing that happens, and how to tell that the controller has dealt with it.
 type Phase struct {
+	// Key chooses it on the command line.
+	Key  string
 	name string
-	// prepare is run first, and not counted.
-	prepare *Phase
-	act     func(*Run, context.Context) error
+	// once is run first, and before ahead of each repetition. Neither is counted.
+	once   *Phase
+	before func(*Run, context.Context) error
+	act    func(*Run, context.Context) error
 	// lasts is set if act takes long.
 	lasts time.Duration
 	// reached is cheap, and verify reads the cloud. A phase without verify does not wait for quiet.
 	reached func(*Run) bool
 	verify  func(*Run, context.Context) (bool, error)
-	// endsWithReads is for phases in which nothing should be written.
-	endsWithReads bool
-	ownFeature    bool
+	// ends is where its time stops.
+	ends       func(*Run) time.Time
+	repeatable bool
+	ownFeature bool
 }
 
 // The phases.
 var (
-	Create  = Phase{name: "create", act: (*Run).create, reached: (*Run).published, verify: (*Run).provisioned}
-	Restart = Phase{name: "restart", act: (*Run).restart, reached: (*Run).called, verify: (*Run).targetsComplete, endsWithReads: true}
-	Join    = Phase{name: "a node joins", act: (*Run).addNode, reached: (*Run).called, verify: (*Run).targetsComplete}
-	Delete  = Phase{name: "delete", act: (*Run).delete, reached: (*Run).deleted, verify: (*Run).onlyForeignLeft}
-	Idle    = Phase{name: "idle for 5 minutes", act: (*Run).idle, reached: (*Run).published, verify: (*Run).targetsComplete}
+	Create  = Phase{Key: "create", name: "create", act: (*Run).create, reached: (*Run).published, verify: (*Run).provisioned, ends: lastChange}
+	Delete  = Phase{Key: "delete", name: "delete", act: (*Run).delete, reached: (*Run).deleted, verify: (*Run).onlyForeignLeft, ends: lastChange}
+	Idle    = Phase{Key: "idle", name: "idle for 5 minutes", act: (*Run).idle, reached: (*Run).published, verify: (*Run).targetsComplete, ends: now}
+	Restart = Phase{Key: "restart", name: "restart", act: (*Run).restart, reached: (*Run).called, verify: (*Run).targetsComplete, ends: lastCall, repeatable: true}
 
-	ReplacePod = Phase{name: "a pod is replaced", act: (*Run).replacePod, reached: (*Run).called, verify: (*Run).targetsComplete}
+	Join       = targetChange("join", "a node joins", (*Run).addNode)
+	JoinMany   = targetChange("burst", "50 nodes join over 5 s", (*Run).addManyNodes)
+	ReplacePod = targetChange("pod", "a pod is replaced", (*Run).replacePod).after((*Run).startPod)
 	JoinByTag  = Phase{
-		name: "a node joins, by tag", act: (*Run).addNode, reached: (*Run).called, verify: (*Run).targetsComplete, ownFeature: true,
-		prepare: &Phase{name: "switch to tags", act: (*Run).switchToTags, reached: (*Run).called, verify: (*Run).targetsComplete},
+		Key: "tag", name: "a node joins, by tag", act: (*Run).addNode, reached: (*Run).arrived, verify: (*Run).targetsComplete, ends: lastWrite,
+		repeatable: true, ownFeature: true,
+		once: &Phase{name: "switch to tags", act: (*Run).switchToTags, reached: (*Run).called, verify: (*Run).targetsComplete, ends: lastWrite},
 	}
+	// Failover's first arrival is the standby's first write.
+	Failover = targetChange("failover", "SIGTERM of the leader", (*Run).failOver).after((*Run).startStandby)
+	// ReplacePodAfterRestart does not wait for the restart's reads, which take minutes under the rate limit.
+	ReplacePodAfterRestart = Phase{
+		Key: "restart-pod", name: "a pod, after a restart", before: (*Run).restartWithPod, act: (*Run).replacePod, reached: (*Run).arrived,
+		ends: lastArrival, repeatable: true,
+	}
+	Cycle = Phase{Key: "cycles", name: "create and delete", act: (*Run).cycle, reached: (*Run).deleted, verify: (*Run).onlyForeignLeft, ends: lastChange, lasts: 3 * time.Hour}
 )
+
+func targetChange(key, name string, act func(*Run, context.Context) error) Phase {
+	return Phase{Key: key, name: name, act: act, reached: (*Run).arrived, verify: (*Run).targetsComplete, ends: lastWrite, repeatable: true}
+}
+
+func (p Phase) after(before func(*Run, context.Context) error) Phase {
+	p.before = before
+	return p
+}
+
+func now(*Run) time.Time           { return time.Now() }
+func lastCall(r *Run) time.Time    { return r.log.read().lastCall }
+func lastWrite(r *Run) time.Time   { return r.log.read().lastWrite }
+func lastArrival(r *Run) time.Time { return r.log.read().lastArrival }
+
+// lastChange is the last write to the cloud, or the last Service to get its address or go.
+func lastChange(r *Run) time.Time {
+	return slices.MaxFunc([]time.Time{lastWrite(r), r.services.read().changed}, time.Time.Compare)
+}
 
 func serviceName(i int) string { return fmt.Sprint("web-", i) }
 
@@ -60,7 +98,7 @@ func (r *Run) eachService(write func(name string) error) error {
 	var group errgroup.Group
 	group.SetLimit(writers)
 	for i := range r.Services {
-		group.Go(func() error { return write(serviceName(i)) })
+		group.Go(func() error { return write(serviceName(r.cycled + i)) })
 	}
 	return group.Wait()
 }
@@ -98,39 +136,53 @@ func (r *Run) restart(context.Context) error {
 	return r.startController()
 }
 
-func (r *Run) idle(ctx context.Context) error {
-	start := time.Now()
-	return r.await(ctx, func() bool { return time.Since(start) >= idleTime-r.Quiet })
+func (r *Run) startStandby(ctx context.Context) (err error) {
+	if r.standby, err = process.Start(r.Contender.spec(r)); err != nil {
+		return err
+	}
+	if err := r.pause(ctx, standbyStart); err != nil {
+		return err
+	}
+	return r.awaitQuiet(ctx)
 }
+
+// failOver gives the standby something to write as soon as the leader cannot.
+func (r *Run) failOver(ctx context.Context) error {
+	r.controller.Stop()
+	r.controller, r.standby = r.standby, nil
+	return r.addNode(ctx)
+}
+
+func (r *Run) idle(ctx context.Context) error { return r.pause(ctx, idleTime-r.Quiet) }
 
 func (r *Run) addNode(ctx context.Context) error {
 	name := fmt.Sprint("node-", len(r.nodes))
-	machine, err := r.cluster.AddNode(ctx, name)
+	machine, err := r.cluster.Cloud.AddMachine(ctx, clusterID, name, r.cluster.Proxy.Node(name))
+	if err != nil {
+		return err
+	}
 	r.nodes = append(r.nodes, machine)
-	return err
+	r.log.expect(machine.ID)
+	return r.cluster.Join(ctx, name, machine)
 }
 
-func (r *Run) countServices(match func(*v1.Service) bool) (count int) {
-	for _, object := range r.services.List() {
-		if service := object.(*v1.Service); service.Spec.Type == v1.ServiceTypeLoadBalancer && match(service) {
-			count++
+func (r *Run) addManyNodes(ctx context.Context) error {
+	start := time.Now()
+	for i := range burstNodes {
+		if err := r.pause(ctx, time.Until(start.Add(burstTime*time.Duration(i)/burstNodes))); err != nil {
+			return err
+		}
+		if err := r.addNode(ctx); err != nil {
+			return err
 		}
 	}
-	return count
+	return nil
 }
 
-func (r *Run) published() bool {
-	return r.countServices(func(s *v1.Service) bool { return len(s.Status.LoadBalancer.Ingress) > 0 }) == r.Services
-}
-
-func (r *Run) deleted() bool { return r.countServices(func(*v1.Service) bool { return true }) == 0 }
-
-// called waits for the first call about a load balancer, which start-up's own calls are not.
-func (r *Run) called() bool {
-	return slices.ContainsFunc(r.cluster.Cloud.Tap().Calls().Ops(), func(op string) bool {
-		return strings.Contains(op, "load_balancers") || strings.Contains(op, "LoadBalancer") || strings.Contains(op, "Target")
-	})
-}
+func (r *Run) published() bool { return r.services.read().published == r.Services }
+func (r *Run) deleted() bool   { return r.services.read().existing == 0 }
+func (r *Run) called() bool    { return r.log.read().aboutLoadBalancers }
+func (r *Run) arrived() bool   { return !r.log.read().firstArrival.IsZero() }
 
 func (r *Run) ownLoadBalancers(ctx context.Context) ([]sandbox.LoadBalancer, error) {
 	all, err := r.cluster.Cloud.LoadBalancers(ctx)
@@ -154,10 +206,7 @@ func (r *Run) targetsComplete(ctx context.Context) (bool, error) {
 
 // provisioned keeps the phase open while the cloud is at work, so that polls are counted.
 func (r *Run) provisioned(ctx context.Context) (bool, error) {
-	r.mu.Lock()
-	waited := time.Since(r.lastWrite) >= r.Provisioning
-	r.mu.Unlock()
-	if !waited && r.Cloud == sandbox.AWSName {
+	if r.Cloud == sandbox.AWSName && time.Since(lastWrite(r)) < r.Provisioning {
 		return false, nil
 	}
 	return r.targetsComplete(ctx)

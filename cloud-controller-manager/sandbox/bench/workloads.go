@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
@@ -26,11 +27,20 @@ type Workload struct {
 	Classic               bool
 	Latency, Provisioning time.Duration
 	RateLimited           bool
+	// Serial makes the cloud answer one call at a time, and Busy keeps every core at work on something else.
+	Serial, Busy bool
 	// Failing is set if further Services are to fail beside these.
 	Failing Cause
-	Phases  []Phase
-	// Compared workloads are also run by peers.
-	Compared bool
+	// Cycles is how many Services the phase Cycle creates and deletes, Services at a time.
+	Cycles int
+	// Phases that do not begin with Create find the Services already made.
+	Phases []Phase
+	// Baseline names the smaller workload that its times are compared with.
+	Baseline string
+}
+
+func (w Workload) has(phase Phase) bool {
+	return slices.ContainsFunc(w.Phases, func(p Phase) bool { return p.Key == phase.Key })
 }
 
 // Workloads returns the benchmark's work.
@@ -43,39 +53,67 @@ func Workloads() []Workload {
 		edit(&w)
 		return w
 	}
+	same := func(*Workload) {}
+	cycles := func(w *Workload) {
+		w.Services, w.Nodes, w.Foreign, w.Cycles, w.Latency, w.Provisioning = 250, 3, 0, 10_000, 0, 0
+	}
 	return []Workload{
-		vary(do, "do", []Phase{Create, Restart, Join, JoinByTag, Delete}, func(w *Workload) { w.Compared = true }),
-		vary(do, "do-limited", []Phase{Create}, func(w *Workload) { w.RateLimited, w.Compared = true, true }),
+		vary(do, "do", []Phase{Create, Restart, Join, JoinByTag, Delete}, same),
+		vary(do, "do-burst", []Phase{JoinMany}, same),
+		vary(do, "do-failover", []Phase{Failover}, same),
+		vary(do, "do-limited", []Phase{Create}, func(w *Workload) { w.RateLimited = true }),
 		vary(do, "do-idle", []Phase{Create, Idle}, func(w *Workload) { w.RateLimited = true }),
 		vary(do, "do-full", failingPhases, func(w *Workload) { w.Services, w.RateLimited, w.Failing = 1, true, OverTheLimit }),
 		vary(do, "do-unknown", failingPhases, func(w *Workload) { w.Services, w.RateLimited, w.Failing = 1, true, UnknownIDs }),
 		vary(do, "do-100", lifecycle, func(w *Workload) { w.Nodes = 200 }),
-		vary(do, "do-1000", lifecycle, func(w *Workload) { w.Services, w.Nodes = 1000, 200 }),
-		vary(aws, "aws", lifecycle, func(w *Workload) { w.Compared = true }),
-		vary(aws, "aws-classic", lifecycle, func(w *Workload) { w.Classic, w.Compared = true, true }),
-		vary(aws, "aws-200", lifecycle, func(w *Workload) { w.Services = 200 }),
+		vary(do, "do-1000", lifecycle, func(w *Workload) { w.Services, w.Nodes, w.Baseline = 1000, 200, "do-100" }),
+		vary(do, "do-cycles", []Phase{Cycle}, cycles),
+		vary(aws, "aws", lifecycle, same),
+		vary(aws, "aws-serial", []Phase{Create}, func(w *Workload) { w.Serial = true }),
+		vary(aws, "aws-busy", []Phase{Create}, func(w *Workload) { w.Busy = true }),
+		vary(aws, "aws-failover", []Phase{Failover}, same),
+		vary(aws, "aws-classic", lifecycle, func(w *Workload) { w.Classic = true }),
+		vary(aws, "aws-200", lifecycle, func(w *Workload) { w.Services, w.Baseline = 200, "aws" }),
+		vary(aws, "aws-limited", []Phase{ReplacePodAfterRestart}, func(w *Workload) { w.Services, w.PodsPerService, w.RateLimited = 200, 5, true }),
 		vary(aws, "aws-pods", []Phase{Create, ReplacePod}, func(w *Workload) { w.Services, w.Nodes, w.PodsPerService = 200, 50, 25 }),
+		vary(aws, "aws-1000", []Phase{Create, ReplacePod}, func(w *Workload) { w.Services, w.Nodes, w.PodsPerService = 1000, 200, 20 }),
+		vary(aws, "aws-cycles", []Phase{Cycle}, cycles),
 	}
 }
 
+// instant is the workload on a cloud that is never in the way.
+func (w Workload) instant() Workload {
+	w.Latency, w.Provisioning, w.RateLimited, w.Serial = 0, 0, false, false
+	return w
+}
+
 // shape gives the cloud the workload's speed, and quotas that the work fits in.
-func (w Workload) shape(cloud sandbox.Cloud, peer bool) {
-	switch c := cloud.(type) {
+func (r *Run) shape(w Workload) {
+	peer, latency := r.Contender.isPeer(), w.Latency
+	if r.turns.set(0); w.Serial {
+		r.turns.set(latency)
+		latency = 0
+	}
+	switch c := r.cluster.Cloud.(type) {
 	case *sandbox.DigitalOcean:
 		c.API.Configure(func(o *localdo.Options) {
 			if peer {
 				o.Scopes = nil
 			}
-			if o.Latency, o.ProvisionTime = w.Latency, w.Provisioning; w.RateLimited {
+			if o.Latency, o.ProvisionTime, o.RateLimits = latency, w.Provisioning, nil; w.RateLimited {
 				o.RateLimits = localdo.RealRateLimits
 			}
 		})
 	case *sandbox.AWS:
 		c.API.Configure(func(o *localaws.Options) {
-			o.Latency, o.ProvisionTime = w.Latency, w.Provisioning
+			if o.Latency, o.ProvisionTime, o.Buckets = latency, w.Provisioning, (localaws.Buckets{}); w.RateLimited {
+				o.Buckets = localaws.RealBuckets()
+			}
 			o.Quotas.LoadBalancers = w.Services + w.Foreign
 			if peer {
-				o.AllowedActions = nil
+				// A peer may open the nodes' security group with rules for each Service.
+				const rulesEach = 4
+				o.AllowedActions, o.Quotas.RulesPerGroup = nil, rulesEach*w.Services+60
 			}
 		})
 	}

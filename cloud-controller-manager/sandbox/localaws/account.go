@@ -21,6 +21,8 @@ type account struct {
 	network  *network.Network
 	waits    []*wait
 	limiters map[bucketName]*rate.Limiter
+	// refusals counts the calls that met an empty bucket.
+	refusals int
 	// failedOpen needs no lock.
 	failedOpen atomic.Int64
 

@@ -115,6 +115,7 @@ func (s *session) admit(req *request) error {
 	case s.caller.accessKey == "":
 		return &apiError{Status: http.StatusForbidden, Code: "MissingAuthenticationToken", Message: "The request is not signed"}
 	case svc.buckets != nil && !s.takeTokens(svc.buckets(s.options.Buckets, req.action, req.form)):
+		s.refusals++
 		return &svc.throttled
 	}
 	return s.checkPolicy(req)

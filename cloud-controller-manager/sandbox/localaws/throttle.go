@@ -48,6 +48,13 @@ func RealBuckets() Buckets {
 	}
 }
 
+// Throttled counts the calls that a bucket has refused.
+func (c *Cloud) Throttled() int {
+	a := c.account.lock()
+	defer a.unlock()
+	return a.refusals
+}
+
 // bucketName tells one running bucket from another.
 type bucketName string
 

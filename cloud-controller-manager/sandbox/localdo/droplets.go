@@ -125,7 +125,11 @@ func (c *Cloud) removeDroplet(d *droplet) {
 }
 
 func (c *Cloud) droplet(id int) *droplet {
-	return lists.First(c.droplets, func(d *droplet) bool { return d.id == id })
+	// IDs rise in the order of creation.
+	if i, found := slices.BinarySearchFunc(c.droplets, id, func(d *droplet, id int) int { return d.id - id }); found {
+		return c.droplets[i]
+	}
+	return nil
 }
 
 // dropletByText returns nil for anything but the decimal ID of a droplet.
