@@ -47,7 +47,7 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 	if !slices.ContainsFunc(machine.Addresses, func(a v1.NodeAddress) bool { return a.Type == v1.NodeInternalIP }) {
 		return nil, fmt.Errorf("node %s: machine %s has no private address", node.Name, machine.ID)
 	}
-	labels, err := i.account.NodeLabels(ctx, node, machine)
+	labels, err := i.machines.Labels(ctx, node, machine)
 	if err != nil {
 		return nil, fmt.Errorf("node %s: %w", node.Name, err)
 	}

@@ -41,6 +41,9 @@ func (l loadBalancers) EnsureLoadBalancer(ctx context.Context, _ string, service
 	if err := l.awaitReady(ctx); err != nil {
 		return nil, err
 	}
+	if l.controller.CheckLater(service) {
+		return nil, errHandedOver
+	}
 	result := l.controller.Sync(ctx, service, reconcile.Edited)
 	if result.Err != nil || result.Unserved || len(result.Status.Ingress) == 0 {
 		return nil, errHandedOver
@@ -51,6 +54,9 @@ func (l loadBalancers) EnsureLoadBalancer(ctx context.Context, _ string, service
 func (l loadBalancers) UpdateLoadBalancer(ctx context.Context, _ string, service *v1.Service, _ []*v1.Node) error {
 	if err := l.awaitReady(ctx); err != nil {
 		return err
+	}
+	if l.controller.CheckLater(service) {
+		return errHandedOver // Our own watch of the nodes tells a change from the stock controller's start.
 	}
 	if result := l.controller.SyncNodes(ctx, service); result.Err != nil || result.Unserved {
 		return errHandedOver

@@ -52,7 +52,15 @@ type filteredIndexer struct {
 
 func (i filteredIndexer) GetByKey(key string) (any, bool, error) {
 	object, exists, err := i.Indexer.GetByKey(key)
-	return object, exists && i.shown(object.(*v1.Service)), err
+	if !exists || !i.shown(object.(*v1.Service)) {
+		return object, false, err
+	}
+	service := *object.(*v1.Service)
+	if service.DeletionTimestamp != nil && len(service.Finalizers) == 1 {
+		// It goes with the finalizer, after which the stock controller would try to clear its address.
+		service.Status.LoadBalancer = v1.LoadBalancerStatus{}
+	}
+	return &service, true, err
 }
 
 // anyNode replaces the node's name in every event that the stock service controller gets.

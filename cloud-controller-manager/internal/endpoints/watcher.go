@@ -135,7 +135,7 @@ func serviceOf(slice *discoveryv1.EndpointSlice) cache.ObjectName {
 }
 
 func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
-	slice.ManagedFields, slice.Annotations, slice.OwnerReferences = nil, nil, nil
+	slice.ManagedFields, slice.Annotations, slice.OwnerReferences = onlyTimes(slice.ManagedFields), nil, nil
 	return slice
 }
 

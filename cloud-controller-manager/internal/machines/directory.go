@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -69,6 +70,8 @@ const (
 	// A node keeps its machine for life, so a match by name is kept for long.
 	nameHitFor  = time.Hour
 	nameMissFor = 30 * time.Second
+	// readTimeout bounds a shared read, which outlives any one of its callers.
+	readTimeout = 2 * time.Minute
 )
 
 // Lookup errors that are answers rather than failures.
@@ -82,12 +85,14 @@ var (
 
 // Directory finds the machine of a node.
 type Directory struct {
-	cloud  Cloud
-	nodes  corelisters.NodeLister
-	byID   expiring.Map[string, Machine]   // zero if gone
-	byName expiring.Map[types.UID, string] // a node's machine ID, empty if unmatched
-	asked  *utilcache.LRUExpireCache
-	fetch  *calls.Batch[string, map[string]Machine]
+	cloud   Cloud
+	nodes   corelisters.NodeLister
+	byID    expiring.Map[string, Machine]   // zero if gone
+	byName  expiring.Map[types.UID, string] // a node's machine ID, empty if unmatched
+	labels  expiring.Map[types.UID, map[string]string]
+	flights singleflight.Group
+	asked   *utilcache.LRUExpireCache
+	fetch   *calls.Batch[string, map[string]Machine]
 }
 
 // NewDirectory returns a directory of the nodes in the lister.
@@ -97,6 +102,7 @@ func NewDirectory(cloud Cloud, nodes corelisters.NodeLister) *Directory {
 		nodes:  nodes,
 		byID:   expiring.New[string, Machine](freshFor),
 		byName: expiring.New[types.UID, string](nameHitFor),
+		labels: expiring.New[types.UID, map[string]string](freshFor),
 		asked:  utilcache.NewLRUExpireCache(listAllAfter),
 		fetch:  calls.NewBatch(cloud.Machines),
 	}
@@ -110,25 +116,35 @@ func (d *Directory) Machine(ctx context.Context, node *v1.Node) (Machine, error)
 	}
 	machine, cached := d.byID.Get(id)
 	if !cached {
-		ids := d.worthFetching(id)
-		found, err := d.fetch.Do(ctx, ids...)
-		if calls.Is(err, calls.Unavailable) && len(ids) > 1 {
-			// Another machine's zone may be down.
-			ids = []string{id}
-			found, err = d.cloud.Machines(ctx, ids)
-		}
+		machine, err = together(ctx, &d.flights, "machine/"+id, func(ctx context.Context) (Machine, error) { return d.read(ctx, id) })
 		if err != nil {
 			return Machine{}, err
 		}
-		for _, id := range ids {
-			d.byID.Set(id, found[id])
-		}
-		machine = found[id]
 	}
 	if machine.ID == "" {
 		return Machine{}, ErrGone
 	}
 	return machine, nil
+}
+
+func (d *Directory) read(ctx context.Context, id string) (Machine, error) {
+	if machine, cached := d.byID.Get(id); cached {
+		return machine, nil // Another read has just ended.
+	}
+	ids := d.worthFetching(id)
+	found, err := d.fetch.Do(ctx, ids...)
+	if calls.Is(err, calls.Unavailable) && len(ids) > 1 {
+		// Another machine's zone may be down.
+		ids = []string{id}
+		found, err = d.cloud.Machines(ctx, ids)
+	}
+	if err != nil {
+		return Machine{}, err
+	}
+	for _, id := range ids {
+		d.byID.Set(id, found[id])
+	}
+	return found[id], nil
 }
 
 // worthFetching adds every other node once lookups come in a row, so that one
@@ -163,7 +179,11 @@ func (d *Directory) machineID(ctx context.Context, node *v1.Node) (string, error
 		}
 		return "", ErrForeign
 	}
-	id, err := d.matchName(ctx, node)
+	id, matched := d.byName.Get(node.UID)
+	var err error
+	if !matched {
+		id, err = together(ctx, &d.flights, "name/"+string(node.UID), func(ctx context.Context) (string, error) { return d.matchName(ctx, node) })
+	}
 	if err == nil && id == "" {
 		return "", ErrUnmatched
 	}
@@ -207,7 +227,7 @@ func (d *Directory) View(ctx context.Context) model.Nodes {
 	nodes := d.list()
 	slices.SortFunc(nodes, func(a, b *v1.Node) int { return strings.Compare(a.Name, b.Name) })
 
-	var view model.Nodes
+	view := model.Nodes{All: make([]model.Node, 0, len(nodes))}
 	for _, node := range nodes {
 		member, err := d.member(ctx, node)
 		switch {
@@ -217,7 +237,7 @@ func (d *Directory) View(ctx context.Context) model.Nodes {
 			view.Foreign = append(view.Foreign, node.Name)
 		case errors.Is(err, ErrGone), member.Excluded:
 			// Not a target, and nobody expects it to be.
-		case model.HasTaint(node, cloudproviderapi.TaintExternalCloudProvider):
+		case uninitialized(node):
 			// The node controller is about to deal with it.
 		default:
 			view.Problems = append(view.Problems, fmt.Errorf("node %s: %w", node.Name, err))
@@ -233,12 +253,14 @@ func (d *Directory) member(ctx context.Context, node *v1.Node) (model.Node, erro
 	if member.MachineID, err = d.machineID(ctx, node); err != nil {
 		return member, err
 	}
-	if len(member.Addresses) == 0 || model.HasTaint(node, cloudproviderapi.TaintExternalCloudProvider) {
+	if len(member.Addresses) == 0 || uninitialized(node) {
 		machine, err := d.Machine(ctx, node)
 		if err != nil {
 			return member, err
 		}
-		member.Addresses = machine.Addresses
+		if member.Addresses = machine.Addresses; uninitialized(node) {
+			member.Node = d.asInitialized(ctx, node, machine)
+		}
 	}
 	return member, nil
 }
@@ -257,10 +279,7 @@ func excluded(node *v1.Node) bool {
 func Differ(before, after *v1.Node) bool {
 	return before.Spec.ProviderID != after.Spec.ProviderID ||
 		excluded(before) != excluded(after) ||
-		model.Unready(before) != model.Unready(after) ||
-		model.Disrupted(before) != model.Disrupted(after) ||
-		model.DoNotDisrupt(before) != model.DoNotDisrupt(after) ||
-		model.WhyNoHealthPortOn(before) != model.WhyNoHealthPortOn(after) ||
+		model.MarksOf(before) != model.MarksOf(after) ||
 		!slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
 		!maps.Equal(before.Labels, after.Labels)
 }

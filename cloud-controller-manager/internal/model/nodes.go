@@ -1,6 +1,7 @@
 package model
 
 import (
+	"hash/maphash"
 	"net/netip"
 	"slices"
 	"strings"
@@ -48,6 +49,44 @@ type Nodes struct {
 	Foreign []string
 	// Partial is set if a failed lookup may have left out a node that is a target.
 	Partial bool
+}
+
+// Marks are what a load balancer can depend on in a node, apart from its machine, addresses and labels.
+type Marks struct {
+	terminating, tainted, unready, disrupted, doNotDisrupt bool
+	noHealthPort                                           string
+}
+
+// MarksOf returns a node's marks.
+func MarksOf(node *v1.Node) Marks {
+	return Marks{node.DeletionTimestamp != nil, HasTaint(node, AutoscalerTaint), Unready(node), Disrupted(node), DoNotDisrupt(node), WhyNoHealthPortOn(node)}
+}
+
+var digestSeed = maphash.MakeSeed()
+
+// Digest is equal, within one process, for nodes that are the same to every load balancer.
+func (ns Nodes) Digest() uint64 {
+	var all maphash.Hash
+	all.SetSeed(digestSeed)
+	for _, node := range ns.All {
+		var unordered uint64
+		for _, address := range node.Addresses {
+			unordered += maphash.Comparable(digestSeed, address)
+		}
+		for key, value := range node.Node.Labels {
+			unordered += maphash.Comparable(digestSeed, [2]string{key, value})
+		}
+		maphash.WriteComparable(&all, [2]string{node.Node.Name, node.MachineID})
+		maphash.WriteComparable(&all, MarksOf(node.Node))
+		maphash.WriteComparable(&all, unordered)
+	}
+	for _, problem := range ns.Problems {
+		maphash.WriteComparable(&all, problem.Error())
+	}
+	for _, name := range ns.Foreign {
+		maphash.WriteComparable(&all, name)
+	}
+	return all.Sum64()
 }
 
 // Has reports whether the machine is one of the cluster's nodes.

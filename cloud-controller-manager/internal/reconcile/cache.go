@@ -24,12 +24,19 @@ type passCache struct {
 	forgotten bool
 	// noticed is guarded by the lock of all caches, since a watch must not wait for a pass.
 	noticed sighting
+	// visited is set once a pass has ended, and yield while a check is reading. They are guarded likewise.
+	visited bool
+	yield   context.CancelFunc
 
 	lastPass, lastFullPass time.Time
 	inputs                 [sha256.Size]byte
 	nodeEpoch              uint64
-	result                 Result
-	notices                []model.Notice
+	// nodes digests those that the targets were last planned for, or is zero.
+	nodes uint64
+	// version is the Service's resource version as the last pass left it, or empty.
+	version string
+	result  Result
+	notices []model.Notice
 	// addons is what the last full pass found of them.
 	addons plan.Step
 	// busySince is when the cloud began to refuse this load balancer's writes as busy.
@@ -80,13 +87,22 @@ const (
 // fullPassEvery keeps a Service that polls without end from hiding drift.
 const fullPassEvery = time.Minute
 
+// polls reports whether a pass is a poll that need not read everything.
+func (c *passCache) polls(trigger Trigger) bool {
+	return trigger == FollowUp && c.result.Next == plan.Poll && time.Since(c.lastFullPass) < fullPassEvery
+}
+
+// narrows reports whether a pass over an unchanged Service reads less than everything.
+func (c *passCache) narrows(trigger Trigger) bool {
+	return c.settled && (trigger < DriftFound || c.polls(trigger))
+}
+
 // depthFor narrows a pass only if the one before left nothing undone.
 func (c *passCache) depthFor(p *pass, nodeEpoch uint64) depth {
-	polling := p.trigger == FollowUp && c.result.Next == plan.Poll && time.Since(c.lastFullPass) < fullPassEvery
 	switch {
-	case !c.settled || c.inputs != p.inputs() || p.trigger >= DriftFound && !polling:
+	case !c.narrows(p.trigger) || c.inputs != p.inputs():
 		return everything
-	case polling && !p.hasPodTargets() && c.nodeEpoch == nodeEpoch && c.result.WakeAt.IsZero():
+	case c.polls(p.trigger) && !p.hasPodTargets() && c.nodeEpoch == nodeEpoch && c.result.WakeAt.IsZero():
 		return stateOnly
 	default:
 		return targetsOnly
@@ -107,13 +123,35 @@ func (c *passCaches) of(uid types.UID) *passCache {
 	return c.byUID[uid]
 }
 
-func (c *passCaches) notice(service *v1.Service) {
+func (c *passCaches) notice(service *v1.Service) (news bool) {
 	seen := sighting{inputsOf(service), time.Now()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if entry := c.of(service.UID); entry.noticed.inputs != seen.inputs {
+	entry := c.of(service.UID)
+	if news = entry.noticed.inputs != seen.inputs; news {
 		entry.noticed = seen
 	}
+	return news
+}
+
+func (c *passCaches) visit(entry *passCache) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry.visited, entry.yield = true, nil
+}
+
+func (c *passCaches) visited(uid types.UID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byUID[uid] != nil && c.byUID[uid].visited
+}
+
+// yieldTo has yield called when someone asks for the entry's lock. It reports false if someone has already.
+func (c *passCaches) yieldTo(entry *passCache, yield context.CancelFunc) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry.yield = yield
+	return entry.users == 1
 }
 
 // noticedAt returns since when the Service is known to be as it is now.
@@ -130,7 +168,9 @@ func (c *passCaches) noticedAt(service *v1.Service) time.Time {
 func (c *passCaches) lock(ctx context.Context, uid types.UID) (_ *passCache, unlock func(), _ error) {
 	c.mu.Lock()
 	entry := c.of(uid)
-	entry.users++
+	if entry.users++; entry.yield != nil {
+		entry.yield()
+	}
 	c.mu.Unlock()
 
 	leave := func() {

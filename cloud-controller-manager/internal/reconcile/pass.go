@@ -112,7 +112,7 @@ func (p *pass) converge(ctx context.Context) (*planned, *plan.Result) {
 		return p.dismantle(ctx)
 	}
 	p.fail(p.recordIntent(ctx))
-	pl := p.prepare(ctx)
+	pl := p.prepareInTurn(ctx)
 	result := p.execute(ctx, pl)
 	p.absorb(pl, result)
 	if p.remember(pl, result); p.journal == nil {
@@ -309,7 +309,7 @@ func (p *pass) report(ctx context.Context, notices []model.Notice) {
 			p.cache.notices = append(p.cache.notices, notice)
 		}
 	}
-	if p.trigger == Edited {
+	if p.trigger == Edited || p.trigger == Started {
 		p.cache.notices = slices.Clone(notices)
 	}
 

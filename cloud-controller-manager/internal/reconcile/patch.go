@@ -65,6 +65,16 @@ func (r *Reconciler) live(ctx context.Context, namespace, name string, uid types
 	return &list.Items[0], nil
 }
 
+// watched returns the watch's copy of a Service, if that is the one which the last pass left
+// in order. Otherwise it returns nil: the watch may be behind.
+func (r *Reconciler) watched(known *v1.Service, cache *passCache) *v1.Service {
+	service, err := r.Services.Services(known.Namespace).Get(known.Name)
+	if err != nil || service.UID != known.UID || cache.version == "" || service.ResourceVersion != cache.version || cache.inputs != inputsOf(service) || !r.Wants(service) {
+		return nil
+	}
+	return service.DeepCopy()
+}
+
 func (p *pass) patch(ctx context.Context, what string, patch servicePatch, subresources ...string) error {
 	if p.journal != nil {
 		if len(patch.Metadata.Annotations) > 0 && !p.removing {
@@ -79,8 +89,11 @@ func (p *pass) patch(ctx context.Context, what string, patch servicePatch, subre
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patchTimeout)
 	defer cancel()
-	_, err = p.Client.CoreV1().Services(p.service.Namespace).Patch(ctx, p.service.Name,
+	patched, err := p.Client.CoreV1().Services(p.service.Namespace).Patch(ctx, p.service.Name,
 		types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: model.FieldManager}, subresources...)
+	if p.cache.version = ""; err == nil && patched != nil {
+		p.cache.version = patched.ResourceVersion
+	}
 	if err != nil && (!p.removing || !apierrors.IsNotFound(err)) {
 		return fmt.Errorf("patch the Service's %s: %w", what, err)
 	}

@@ -40,9 +40,11 @@ const (
 // Trigger is the reason for a pass. Of several, the greatest counts.
 type Trigger int
 
-// The triggers. Edited and NodesChanged do nothing if a pass has already seen the change.
+// The triggers. Those up to Edited do nothing if a pass has already seen the change.
 const (
-	NodesChanged Trigger = iota
+	// Started is this process's first look at a Service that seems to be in order.
+	Started Trigger = iota
+	NodesChanged
 	Edited
 	// GroupChanged says that a pass over a roster has news for the Service.
 	GroupChanged
@@ -90,6 +92,8 @@ type Reconciler struct {
 	// journal is set in a sketch.
 	journal   *journal
 	nodeEpoch atomic.Uint64
+	// lastNodes digests the nodes as the latest pass for NodesChanged saw them.
+	lastNodes atomic.Uint64
 	// nodesChangedAt is nil before the first change.
 	nodesChangedAt atomic.Pointer[time.Time]
 }
@@ -106,6 +110,8 @@ type Result struct {
 	Cause string
 	// WakeAt, if set, is when a wait ends that needs no polling.
 	WakeAt time.Time
+	// Provisioning is set if the next poll reads only the load balancer's state.
+	Provisioning bool
 }
 
 // unchanged is the result for a caller whose change an earlier pass has dealt
@@ -127,11 +133,9 @@ func (r *Reconciler) NodesChanged() {
 	r.nodeEpoch.Add(1)
 }
 
-// Notice says that a pass over the Service, as it is now, has become due.
-func (r *Reconciler) Notice(service *v1.Service) {
-	if r.Wants(service) || r.Holds(service) {
-		r.caches.notice(service)
-	}
+// Notice says that a pass over the Service, as it is now, has become due. It reports whether that is news.
+func (r *Reconciler) Notice(service *v1.Service) bool {
+	return (r.Wants(service) || r.Holds(service)) && r.caches.notice(service)
 }
 
 // dueSince is when the last reason for a pass arose. It is never before the end of
@@ -157,6 +161,7 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 		return Result{Err: err, Unserved: true, Next: plan.Retry}
 	}
 	defer unlock()
+	defer r.caches.visit(cache)
 
 	epoch := r.nodeEpoch.Load()
 	seen := func(service *v1.Service) bool {
@@ -171,13 +176,14 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	if _, err := r.Services.Services(known.Namespace).Get(known.Name); err != nil && known.DeletionTimestamp != nil && trigger == FollowUp {
 		return r.finishRemoval(ctx, known, trigger, cache) // The watch has seen it go.
 	}
-	service, err := r.live(ctx, known.Namespace, known.Name, known.UID)
+	service, err := r.current(ctx, known, trigger, cache)
 	if err != nil {
 		return Result{Err: err, Unserved: true, Next: plan.Retry}
 	}
 	if service == nil {
 		return r.finishRemoval(ctx, known, trigger, cache)
 	}
+	cache.version = service.ResourceVersion
 	// After its Delete, the stock controller takes a moment to remove its finalizer.
 	if seen(service) || cache.removed && trigger != Deleted && cache.inputs == inputsOf(service) {
 		return cache.result.unchanged()
@@ -187,15 +193,48 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 		ctx = calls.WithPriority(ctx, calls.Urgent)
 	}
 	ctx = calls.WithReadsSince(ctx, r.dueSince(service, trigger, cache))
-	defer func() { cache.lastPass = time.Now() }()
 	p := r.newPass(ctx, service, trigger, cache)
+	nodes := p.nodesDigest()
+	if trigger == NodesChanged && nodes != 0 {
+		r.lastNodes.Store(nodes)
+	}
+	if trigger <= Edited && nodes != 0 && nodes == cache.nodes && cache.inputs == inputsOf(service) {
+		cache.nodeEpoch = epoch
+		return cache.result.unchanged()
+	}
+	defer func() { cache.lastPass = time.Now() }()
 	p.depth, cache.settled = cache.depthFor(p, epoch), false
 	if !p.run(ctx) {
 		return p.result()
 	}
 	cache.removed = p.removing && p.complete()
 	cache.inputs, cache.nodeEpoch, cache.result = inputsOf(p.service), epoch, p.result()
+	cache.result.Provisioning = cache.result.Next == plan.Poll && cache.settled && !p.hasPodTargets() && cache.result.WakeAt.IsZero()
+	if r.Lodges(p.service) {
+		cache.nodes = 0
+	} else if p.depth != stateOnly {
+		cache.nodes = nodes
+	}
 	return cache.result
+}
+
+// current returns the Service as it is now, or nil if it is gone. A pass that only follows
+// targets or polls changes no setting, so it spares the API server where it can.
+func (r *Reconciler) current(ctx context.Context, known *v1.Service, trigger Trigger, cache *passCache) (*v1.Service, error) {
+	if trigger != Edited && cache.narrows(trigger) {
+		if service := r.watched(known, cache); service != nil {
+			return service, nil
+		}
+	}
+	return r.live(ctx, known.Namespace, known.Name, known.UID)
+}
+
+// nodesDigest is zero unless the pass alone plans the targets. A roster's may have seen other nodes.
+func (p *pass) nodesDigest() uint64 {
+	if p.removing || p.Lodges(p.service) {
+		return 0
+	}
+	return p.nodes.Digest()
 }
 
 // run reports false if the Service was not for this pass to touch.

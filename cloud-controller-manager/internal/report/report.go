@@ -114,6 +114,17 @@ func StillInUse(service *v1.Service) bool {
 	return condition != nil && condition.Reason == string(model.StillInUse)
 }
 
+// WasInOrder reports whether the last pass left nothing undone.
+func WasInOrder(service *v1.Service) bool {
+	for _, names := range subjects[:plan.Addon] {
+		condition := meta.FindStatusCondition(service.Status.Conditions, names.condition)
+		if condition == nil || condition.Reason != string(model.Synced) || condition.ObservedGeneration != service.Generation {
+			return false
+		}
+	}
+	return true
+}
+
 // Joined fits errors on one line, as events and conditions want them.
 func Joined(errs ...error) string {
 	texts := make([]string, len(errs))

@@ -32,6 +32,8 @@ type account struct {
 	allLoadBalancers *calls.Shared[calls.Listing[godo.LoadBalancer]]
 	lookups          *calls.Batch[string, map[string]*godo.LoadBalancer]
 	lastListing      calls.Recent[map[string]*godo.LoadBalancer]
+	ahead            calls.Ahead[string, *godo.LoadBalancer]
+	positions        positions
 	certificates     *calls.Shared[calls.Listing[godo.Certificate]]
 	firewalls        *calls.Shared[calls.Listing[godo.Firewall]]
 	nodeDroplets     *calls.Batch[int, []godo.Droplet]

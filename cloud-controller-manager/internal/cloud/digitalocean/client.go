@@ -32,7 +32,7 @@ const (
 	// headroomLasts keeps a standby, which makes no calls, from reporting its start for ever.
 	headroomLasts = 5 * time.Minute
 	// idleConnections covers a burst of passes.
-	idleConnections = 64
+	idleConnections = 128
 	// loadBalancerLimit is how the API names the account's quota, whose status is that of the rate limit.
 	loadBalancerLimit = "load balancer limit"
 	// longestMessage cuts short a proxy's error page.
@@ -66,7 +66,7 @@ func newClient(cfg config) *client {
 	c.pacer = calls.NewPacer(limits...)
 
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = idleConnections
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
 	c.api = godo.NewClient(&http.Client{
 		Transport: guard{cfg.access, bearer{cfg.token, cmp.Or[http.RoundTripper](cfg.transport, transport)}},
 		// The token would follow a redirect to any host.

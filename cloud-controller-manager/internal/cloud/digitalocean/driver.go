@@ -156,9 +156,10 @@ func (d *driver) Registry(string, *plan.Outputs) targets.Registry { return dropl
 const smallBurst = 2
 
 func (a *account) listLoadBalancers(ctx context.Context) (calls.Listing[godo.LoadBalancer], error) {
-	all, err := listAll(ctx, a.client, "list load balancers", a.api.LoadBalancers.List)
+	all, err := listAll(ctx, a.client, listLoadBalancersOp, a.api.LoadBalancers.List)
 	if err == nil {
 		a.loadBalancerPages.Store(int64(all.Pages))
+		a.positions.note(all)
 	}
 	return all, err
 }
@@ -166,11 +167,7 @@ func (a *account) listLoadBalancers(ctx context.Context) (calls.Listing[godo.Loa
 func (a *account) loadBalancersByID(ctx context.Context) (map[string]*godo.LoadBalancer, error) {
 	return calls.Once(ctx, "load balancers by ID", func() (map[string]*godo.LoadBalancer, error) {
 		all, err := a.allLoadBalancers.Do(ctx)
-		byID := make(map[string]*godo.LoadBalancer, len(all.Items))
-		for i := range all.Items {
-			byID[all.Items[i].ID] = &all.Items[i]
-		}
-		return byID, err
+		return byID(all.Items), err
 	})
 }
 
@@ -180,11 +177,11 @@ func (a *account) lookUpTogether(ctx context.Context, ids []string) (map[string]
 		return nil, nil
 	}
 	began := time.Now()
-	byID, err := a.loadBalancersByID(ctx)
+	listed, err := a.loadBalancersByID(ctx)
 	if err == nil {
-		a.lastListing.Keep(began, byID)
+		a.lastListing.Keep(began, listed)
 	}
-	return byID, err
+	return listed, err
 }
 
 // readLoadBalancer reads one load balancer. The result may be shared: do not change it.
@@ -195,6 +192,8 @@ func (a *account) readLoadBalancer(ctx context.Context, id string) (*godo.LoadBa
 		if listed, err = a.loadBalancersByID(ctx); err != nil {
 			return nil, err
 		}
+	} else if lb, read := a.ahead.Get(ctx, id); read {
+		return lb, nil
 	} else if listed = a.lastListing.Get(ctx); listed[id] == nil {
 		listed, _ = a.lookups.Do(ctx, id) // If the listing fails, the direct read may still work.
 	}

@@ -58,3 +58,9 @@ func listPages[T any](ctx context.Context, c *client, op string, list lister[T],
 	}
 	return all, false, nil
 }
+
+// pageSize is the size with which a list is read at present.
+func (c *client) pageSize(op string) int {
+	i, _ := c.shrunk.Get(op)
+	return pageSizes[i]
+}

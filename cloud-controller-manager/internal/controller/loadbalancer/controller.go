@@ -32,16 +32,23 @@ const (
 	// deletionTimeout is how long the stock controller's Delete waits for the
 	// cloud. It can be told "not yet" only by an error, which becomes a Warning.
 	deletionTimeout = 30 * time.Second
+
+	// tidyAfter lets Services that go together share one look at the firewalls, which walks all Services.
+	tidyAfter = 250 * time.Millisecond
 )
 
 // Controller runs the passes that the stock controller does not ask for.
 type Controller struct {
 	reconciler    *reconcile.Reconciler
 	driftInterval time.Duration
+	// lifetime is for the work that timers and watches start.
+	lifetime context.Context
 
 	queue workqueue.TypedDelayingInterface[key]
 	// urgent has workers of its own, since Services that wait for the rate limit can occupy all of the other's.
-	urgent    workqueue.TypedInterface[key]
+	urgent workqueue.TypedInterface[key]
+	// checks has the first passes over Services that seem to be in order, so that they occupy neither.
+	checks    workqueue.TypedInterface[key]
 	probes    *probes
 	retries   workqueue.TypedRateLimiter[types.UID]
 	polls     *poller
@@ -54,6 +61,10 @@ type Controller struct {
 
 	mu      sync.Mutex
 	pending map[types.UID]work
+	// leaving are the Services of the present burst of deletions.
+	leaving []*v1.Service
+	// beats holds the Services that are to be polled at each time.
+	beats map[time.Time][]*v1.Service
 }
 
 // key tells a Service from a successor of the same name.
@@ -67,19 +78,22 @@ func New(reconciler *reconcile.Reconciler, driftInterval time.Duration) *Control
 	c := &Controller{
 		reconciler:    reconciler,
 		driftInterval: driftInterval,
+		lifetime:      context.Background(),
 		queue: workqueue.NewTypedDelayingQueueWithConfig(
 			workqueue.TypedDelayingQueueConfig[key]{Name: "fairlead_services"}),
 		retries: workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](reconcile.FirstRetry, reconcile.SlowestRefusedRetry),
 		urgent:  workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Name: "fairlead_targets"}),
+		checks:  workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Name: "fairlead_checks"}),
 		probes:  newProbes(),
 		polls:   newPoller(),
 		firewalls: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[firewallJob](reconcile.FirstRetry, reconcile.SlowestRetry),
 			workqueue.TypedRateLimitingQueueConfig[firewallJob]{Name: "fairlead_firewalls"}),
 		pending: map[types.UID]work{},
+		beats:   map[time.Time][]*v1.Service{},
 	}
 	c.nodes = newDebouncer(nodeBurst, c.nodesSettled)
-	c.deletions = newDebouncer(deletionBurst, func() {})
+	c.deletions = newDebouncer(deletionBurst, c.deletionsSettled)
 	c.members = newDebouncer(memberBurst, func() {})
 	reconciler.RosterChanged = func(service *v1.Service) { c.enqueue(service, reconcile.GroupChanged) }
 	return c
@@ -87,9 +101,12 @@ func New(reconciler *reconcile.Reconciler, driftInterval time.Duration) *Control
 
 // Start watches the informers, which must have synced, and works until ctx ends.
 func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServiceInformer, nodes coreinformers.TypedNodeInformer) error {
+	c.lifetime = ctx
+	c.expectFirstPasses(ctx)
 	if err := c.watch(services, nodes); err != nil {
 		return err
 	}
+	go c.followPods(ctx)
 	c.followSecrets(ctx)
 	legacyregistry.CustomMustRegister(report.ServiceStates(c.served, c.reconciler.Cloud.Conventions().AddonCondition))
 	for _, last := range c.reconciler.Unfinished() {
@@ -100,9 +117,10 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 	context.AfterFunc(ctx, func() {
 		c.queue.ShutDown()
 		c.urgent.ShutDown()
+		c.checks.ShutDown()
 		c.firewalls.ShutDown()
 	})
-	for _, queue := range slices.Repeat([]workqueue.TypedInterface[key]{c.queue, c.urgent}, workers) {
+	for _, queue := range slices.Repeat([]workqueue.TypedInterface[key]{c.queue, c.urgent, c.checks}, workers) {
 		go func() {
 			for c.next(ctx, queue) {
 			}
@@ -126,6 +144,9 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 // Sync runs a pass now, and sees to whatever must follow it.
 func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger reconcile.Trigger) reconcile.Result {
 	if !c.reconciler.Wants(service) {
+		if trigger == reconcile.Deleted {
+			c.notice(service) // The stock controller may have heard first.
+		}
 		c.deletions.wait(ctx)
 	}
 	if trigger == reconcile.Edited && reconcile.NamesGroup(service) {
@@ -150,7 +171,7 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger reco
 		c.resetBackoff(service.UID)
 	case plan.Poll:
 		c.retries.Forget(service.UID)
-		c.followUp(service, c.polls.next(service.UID))
+		c.poll(service, result)
 	case plan.Retry, plan.Refused:
 		klog.V(1).InfoS("Pass failed; will retry", "service", klog.KObj(service), "err", result.Err)
 		c.followUp(service, time.Now().Add(reconcile.RetryAfter(result.Next, c.retries.When(service.UID))))
@@ -218,10 +239,14 @@ func (c *Controller) forget(key key) {
 	c.update(key.uid, func(w *work) { *w = work{deleted: w.deleted} })
 }
 
+func (c *Controller) all() []*v1.Service {
+	all, _ := c.reconciler.Services.List(labels.Everything()) // Listing a cache cannot fail.
+	return all
+}
+
 // served lists the Services that should have a load balancer.
 func (c *Controller) served() []*v1.Service {
-	all, _ := c.reconciler.Services.List(labels.Everything()) // Listing a cache cannot fail.
-	return slices.DeleteFunc(all, func(service *v1.Service) bool { return !c.reconciler.Wants(service) })
+	return slices.DeleteFunc(c.all(), func(service *v1.Service) bool { return !c.reconciler.Wants(service) })
 }
 
 func keyOf(service *v1.Service) key {

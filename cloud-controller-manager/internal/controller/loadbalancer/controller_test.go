@@ -39,6 +39,7 @@ func failingPasses(t *testing.T) (*Controller, *v1.Service, *fake.Clientset) {
 	}), time.Hour)
 	t.Cleanup(c.queue.ShutDown)
 	t.Cleanup(c.urgent.ShutDown)
+	t.Cleanup(c.checks.ShutDown)
 	t.Cleanup(c.firewalls.ShutDown)
 	return c, web, client
 }

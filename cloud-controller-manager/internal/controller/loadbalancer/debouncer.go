@@ -8,10 +8,14 @@ import (
 
 // burst says when a run of changes is over: after a lull, and, so that constant
 // churn postpones nothing for ever, after longest in any case.
-type burst struct{ lull, longest time.Duration }
+type burst struct {
+	lull, longest time.Duration
+	// calm is how long after a burst a change counts as the first, which need not wait.
+	calm time.Duration
+}
 
 var (
-	nodeBurst = burst{lull: time.Second, longest: 10 * time.Second}
+	nodeBurst = burst{lull: time.Second, longest: 10 * time.Second, calm: 4 * time.Second}
 	// Members of a group that are applied together are written together.
 	memberBurst = burst{lull: time.Second, longest: 10 * time.Second}
 	// A deletion needs a read that began after it was asked for. One that waits for
@@ -24,23 +28,26 @@ type debouncer struct {
 	burst
 	onSettled func()
 
-	mu      sync.Mutex
-	last    time.Time
-	settled chan struct{} // nil between bursts
+	mu          sync.Mutex
+	last, ended time.Time
+	settled     chan struct{} // nil between bursts
 }
 
 func newDebouncer(b burst, onSettled func()) *debouncer {
 	return &debouncer{burst: b, onSettled: onSettled}
 }
 
-func (d *debouncer) touch() {
+// touch notes a change, and reports whether it is the first after a calm.
+func (d *debouncer) touch() (first bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.last = time.Now()
-	if d.settled == nil {
-		d.settled = make(chan struct{})
-		go d.await(d.last.Add(d.longest))
+	if d.settled != nil {
+		return false
 	}
+	d.settled = make(chan struct{})
+	go d.await(d.last.Add(d.longest))
+	return time.Since(d.ended) >= d.calm
 }
 
 func (d *debouncer) await(latest time.Time) {
@@ -49,7 +56,7 @@ func (d *debouncer) await(latest time.Time) {
 		remaining := min(time.Until(d.last.Add(d.lull)), time.Until(latest))
 		if remaining <= 0 {
 			settled := d.settled
-			d.settled = nil
+			d.settled, d.ended = nil, time.Now()
 			d.mu.Unlock()
 			d.onSettled()
 			close(settled)

@@ -2,11 +2,13 @@ package loadbalancer
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
@@ -75,9 +77,12 @@ func (c *Controller) enqueue(service *v1.Service, trigger reconcile.Trigger) {
 			w.trigger = &trigger
 		}
 	})
-	if trigger.Urgent(service) {
+	switch {
+	case trigger.Urgent(service):
 		c.urgent.Add(keyOf(service))
-	} else {
+	case trigger == reconcile.Started:
+		c.checks.Add(keyOf(service))
+	default:
 		c.queue.Add(keyOf(service))
 	}
 }
@@ -120,6 +125,31 @@ func (c *Controller) followUp(service *v1.Service, at time.Time) {
 	c.queue.AddAfter(keyOf(service), time.Until(at))
 }
 
+// poll is followUp at the Service's next beat. All who share a beat are expected together.
+func (c *Controller) poll(service *v1.Service, result reconcile.Result) {
+	at := c.polls.next(service.UID)
+	if result.Provisioning {
+		at = c.polls.sooner(service.UID, at, c.reconciler.ReadTogether())
+	}
+	c.update(service.UID, func(w *work) {
+		w.followUp = at
+		if c.beats[at] = append(c.beats[at], service); len(c.beats[at]) == 1 {
+			time.AfterFunc(time.Until(at), func() { c.beat(at) })
+		}
+	})
+}
+
+func (c *Controller) beat(at time.Time) {
+	c.mu.Lock()
+	due := slices.DeleteFunc(c.beats[at], func(service *v1.Service) bool { return !c.pending[service.UID].followUp.Equal(at) })
+	delete(c.beats, at)
+	c.mu.Unlock()
+	c.reconciler.Expect(c.lifetime, due)
+	for _, service := range due {
+		c.queue.Add(keyOf(service))
+	}
+}
+
 // wakeAt does nothing for the zero time. An earlier wake-up stays, and its pass asks again.
 func (c *Controller) wakeAt(service *v1.Service, at time.Time) {
 	c.update(service.UID, func(w *work) {
@@ -150,6 +180,12 @@ const (
 	// waiting Services. Each servicesPerSecond of them add a second, up to slowestBusyPoll.
 	servicesPerSecond = 32
 	slowestBusyPoll   = 16 * time.Second
+
+	// While one call reads a whole crowd of load balancers that are being provisioned, a poll costs
+	// each of them next to nothing. They get crowdPoll, until crowdPatience after the last has joined.
+	smallestCrowd = 32
+	crowdPoll     = 1500 * time.Millisecond
+	crowdPatience = 5 * time.Minute
 )
 
 // poller times the polls of Services that wait for the cloud. Each poll is due at a
@@ -157,9 +193,14 @@ const (
 type poller struct {
 	mu        sync.Mutex
 	intervals map[types.UID]time.Duration
+	// provisioning are those whose polls read only the state.
+	provisioning sets.Set[types.UID]
+	crowdedUntil time.Time
 }
 
-func newPoller() *poller { return &poller{intervals: map[types.UID]time.Duration{}} }
+func newPoller() *poller {
+	return &poller{intervals: map[types.UID]time.Duration{}, provisioning: sets.New[types.UID]()}
+}
 
 func (p *poller) next(uid types.UID) time.Time {
 	p.mu.Lock()
@@ -173,8 +214,24 @@ func (p *poller) next(uid types.UID) time.Time {
 	return time.Now().Truncate(interval).Add(interval)
 }
 
+// sooner returns what takes the place of next's beat for a load balancer that is being provisioned.
+func (p *poller) sooner(uid types.UID, beat time.Time, readTogether int) time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.provisioning.Has(uid) && p.provisioning.Insert(uid).Len() >= smallestCrowd {
+		p.crowdedUntil = time.Now().Add(crowdPatience)
+	}
+	if p.provisioning.Len() > readTogether || time.Now().After(p.crowdedUntil) {
+		return beat
+	}
+	return time.Now().Truncate(crowdPoll).Add(crowdPoll)
+}
+
 func (p *poller) forget(uid types.UID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.intervals, uid)
+	if p.provisioning.Delete(uid).Len() == 0 {
+		p.crowdedUntil = time.Time{}
+	}
 }

@@ -2,9 +2,9 @@ package loadbalancer
 
 import (
 	"errors"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
@@ -28,18 +28,18 @@ func (c *Controller) watch(services coreinformers.TypedServiceInformer, nodes co
 		},
 	})
 	_, nodeErr := nodes.TypedInformer().AddTypedEventHandler(coreinformers.NodeDetailedHandlerFuncs{
-		AddFunc: func(_ *v1.Node, inInitialList bool) {
+		AddFunc: func(node *v1.Node, inInitialList bool) {
 			// Passes start only after this handler is in place, so they see these nodes.
 			if !inInitialList {
-				c.nodes.touch()
+				c.nodeChanged(machines.Joins(nil, node))
 			}
 		},
 		UpdateFunc: func(before, after *v1.Node) {
 			if machines.Differ(before, after) {
-				c.nodes.touch()
+				c.nodeChanged(machines.Joins(before, after))
 			}
 		},
-		DeleteFunc: func(coreinformers.DeletedNode) { c.nodes.touch() },
+		DeleteFunc: func(coreinformers.DeletedNode) { c.nodeChanged(false) },
 	})
 	c.reconciler.Endpoints.OnChange(func(name cache.ObjectName) {
 		if service, err := services.Lister().Services(name.Namespace).Get(name.Name); err == nil && c.reconciler.KeepsTargets(service) {
@@ -56,6 +56,9 @@ func (c *Controller) serviceAdded(service *v1.Service) {
 	if reconcile.NamesGroup(service) && len(service.Status.LoadBalancer.Ingress) == 0 {
 		c.members.touch()
 	}
+	if c.CheckLater(service) {
+		return
+	}
 	if !c.reconciler.Classless || service.Spec.LoadBalancerClass != nil || !c.reconciler.Wants(service) {
 		c.serviceChanged(service)
 	}
@@ -71,18 +74,33 @@ func (c *Controller) serviceUpdated(before, after *v1.Service) {
 	if !reconcile.Differ(before, after) {
 		return
 	}
-	c.reconciler.Notice(after)
+	c.notice(after)
 	c.reconciler.Certificates.Nudge()
 	if reconcile.NamesGroup(after) && c.reconciler.Restated(before, after) {
 		c.members.touch()
-	}
-	if c.reconciler.Wants(before) && !c.reconciler.Wants(after) {
-		c.deletions.touch()
 	}
 	if before.Spec.Type == v1.ServiceTypeNodePort {
 		c.firewalls.Add(firewallJob{})
 	}
 	c.serviceChanged(after)
+}
+
+// notice counts a Service that no longer wants its load balancer into the burst of deletions.
+func (c *Controller) notice(service *v1.Service) {
+	if c.reconciler.Notice(service) && !c.reconciler.Wants(service) {
+		c.mu.Lock()
+		c.leaving = append(c.leaving, service)
+		c.mu.Unlock()
+		c.deletions.touch()
+	}
+}
+
+func (c *Controller) deletionsSettled() {
+	c.mu.Lock()
+	leaving := c.leaving
+	c.leaving = nil
+	c.mu.Unlock()
+	c.reconciler.Expect(c.lifetime, leaving)
 }
 
 // addressAdopted tells the Service that had the address before. kube-proxy would go on sending it the traffic.
@@ -114,7 +132,7 @@ func (c *Controller) serviceDeleted(service *v1.Service) {
 	c.queue.Add(keyOf(service))
 	c.reconciler.Certificates.Nudge()
 	if service.Spec.Type == v1.ServiceTypeNodePort || service.Spec.Type == v1.ServiceTypeLoadBalancer {
-		c.firewalls.Add(firewallJob{})
+		c.firewalls.AddAfter(firewallJob{}, tidyAfter)
 	}
 }
 
@@ -123,15 +141,26 @@ func (c *Controller) OnNodesSettled(listener func()) {
 	c.nodeListeners = append(c.nodeListeners, listener)
 }
 
+// nodeChanged serves a node that joins at once, if the nodes have been calm. One that
+// leaves waits for the end of the burst, which may bring its successor or the node itself.
+func (c *Controller) nodeChanged(joins bool) {
+	if first := c.nodes.touch(); first && joins {
+		c.followNodes(true)
+	}
+}
+
 func (c *Controller) nodesSettled() {
 	for _, listener := range c.nodeListeners {
 		listener()
 	}
+	c.followNodes(false)
+}
+
+func (c *Controller) followNodes(news bool) {
 	c.reconciler.NodesChanged()
-	all, _ := c.reconciler.Services.List(labels.Everything()) // Listing a cache cannot fail.
-	for _, service := range all {
-		if c.reconciler.KeepsTargets(service) {
-			c.enqueue(service, reconcile.NodesChanged)
-		}
+	services := slices.DeleteFunc(c.all(), func(service *v1.Service) bool { return !c.reconciler.KeepsTargets(service) })
+	c.reconciler.ExpectForNodes(c.lifetime, services, news)
+	for _, service := range services {
+		c.enqueue(service, reconcile.NodesChanged)
 	}
 }
