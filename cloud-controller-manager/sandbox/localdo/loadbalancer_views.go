@@ -6,7 +6,10 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
-func (c *Cloud) trueState(lb *loadBalancer) godo.LoadBalancer {
+func (c *Cloud) trueState(lb *loadBalancer) godo.LoadBalancer { return deepCopy(c.sharedState(lb)) }
+
+// sharedState points into the cloud's own state: it must not be written through, nor outlive the lock.
+func (c *Cloud) sharedState(lb *loadBalancer) godo.LoadBalancer {
 	s := lb.settings
 	state := godo.LoadBalancer{
 		ID:                           lb.id,
@@ -43,7 +46,7 @@ func (c *Cloud) trueState(lb *loadBalancer) godo.LoadBalancer {
 			state.IPv6 = lb.ipv6.String()
 		}
 	}
-	return deepCopy(state)
+	return state
 }
 
 // loadBalancerJSON spells out the empty values that the API sends and godo's
@@ -73,7 +76,8 @@ type forwardingRuleJSON struct {
 // Unconfirmed [optional-fields]: every field that may be missing from a reply is missing, unless
 // an option shows it.
 func (c *Cloud) readBack(r *request, lb *loadBalancer) loadBalancerJSON {
-	shown := c.trueState(lb)
+	shown := c.sharedState(lb)
+	shown.HealthCheck = new(*shown.HealthCheck)
 	shown.Tags = reordered(shown.Tags)
 	shown.Firewall = &godo.LBFirewall{Allow: reordered(shown.Firewall.Allow), Deny: reordered(shown.Firewall.Deny)}
 	if !r.fromConsole && !c.options.ShowTags {

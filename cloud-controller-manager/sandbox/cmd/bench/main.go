@@ -36,6 +36,11 @@ func run() error {
 		return err
 	}
 
+	// The control plane inherits this, and so leaves more of the cores to the controller, which inherits nothing.
+	if err := os.Setenv("GOGC", "400"); err != nil {
+		return err
+	}
+
 	out := newReport()
 	defer out.summarize()
 	var errs []error
