@@ -20,8 +20,8 @@ type callLog struct {
 
 // seen is what has happened in a phase.
 type seen struct {
-	calls               int
-	lastCall, lastWrite time.Time
+	calls                           int
+	lastCall, firstWrite, lastWrite time.Time
 	// aboutLoadBalancers is set by the first call that is not one of start-up's own.
 	aboutLoadBalancers bool
 	// An arrival is the first accepted write that names an expected target to a resource.
@@ -62,7 +62,10 @@ func (l *callLog) record(call tap.Call) {
 	if !call.Write {
 		return
 	}
-	if s.lastWrite = now; call.Status >= http.StatusMultipleChoices || len(l.expected) == 0 {
+	if s.lastWrite = now; s.firstWrite.IsZero() {
+		s.firstWrite = now
+	}
+	if call.Status >= http.StatusMultipleChoices || len(l.expected) == 0 {
 		return
 	}
 	for word := range strings.FieldsFuncSeq(call.Body, separates) {

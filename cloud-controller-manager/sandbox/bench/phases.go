@@ -57,14 +57,19 @@ var (
 
 	Join       = targetChange("join", "a node joins", (*Run).addNode)
 	JoinMany   = targetChange("burst", "50 nodes join over 5 s", (*Run).addManyNodes)
-	ReplacePod = targetChange("pod", "a pod is replaced", (*Run).replacePod).after((*Run).startPod)
-	JoinByTag  = Phase{
+	ReplacePod = Phase{
+		Key: "pod", name: "a pod is replaced", before: (*Run).startPod, act: (*Run).replacePod, reached: (*Run).arrived, verify: (*Run).targetsComplete,
+		ends: lastWrite, repeatable: true,
+	}
+	JoinByTag = Phase{
 		Key: "tag", name: "a node joins, by tag", act: (*Run).addNode, reached: (*Run).arrived, verify: (*Run).targetsComplete, ends: lastWrite,
 		repeatable: true, ownFeature: true,
 		once: &Phase{name: "switch to tags", act: (*Run).switchToTags, reached: (*Run).called, verify: (*Run).targetsComplete, ends: lastWrite},
 	}
-	// Failover's first arrival is the standby's first write.
-	Failover = targetChange("failover", "SIGTERM of the leader", (*Run).failOver).after((*Run).startStandby)
+	Failover = Phase{
+		Key: "failover", name: "SIGTERM to first write", before: (*Run).startStandby, act: (*Run).failOver, reached: (*Run).written,
+		ends: firstWrite, repeatable: true,
+	}
 	// ReplacePodAfterRestart does not wait for the restart's reads, which take minutes under the rate limit.
 	ReplacePodAfterRestart = Phase{
 		Key: "restart-pod", name: "a pod, after a restart", before: (*Run).restartWithPod, act: (*Run).replacePod, reached: (*Run).arrived,
@@ -77,13 +82,9 @@ func targetChange(key, name string, act func(*Run, context.Context) error) Phase
 	return Phase{Key: key, name: name, act: act, reached: (*Run).arrived, verify: (*Run).targetsComplete, ends: lastWrite, repeatable: true}
 }
 
-func (p Phase) after(before func(*Run, context.Context) error) Phase {
-	p.before = before
-	return p
-}
-
 func now(*Run) time.Time           { return time.Now() }
 func lastCall(r *Run) time.Time    { return r.log.read().lastCall }
+func firstWrite(r *Run) time.Time  { return r.log.read().firstWrite }
 func lastWrite(r *Run) time.Time   { return r.log.read().lastWrite }
 func lastArrival(r *Run) time.Time { return r.log.read().lastArrival }
 
@@ -149,6 +150,7 @@ func (r *Run) startStandby(ctx context.Context) (err error) {
 // failOver gives the standby something to write as soon as the leader cannot.
 func (r *Run) failOver(ctx context.Context) error {
 	r.controller.Stop()
+	r.log.reset()
 	r.controller, r.standby = r.standby, nil
 	return r.addNode(ctx)
 }
@@ -182,6 +184,7 @@ func (r *Run) addManyNodes(ctx context.Context) error {
 func (r *Run) published() bool { return r.services.read().published == r.Services }
 func (r *Run) deleted() bool   { return r.services.read().existing == 0 }
 func (r *Run) called() bool    { return r.log.read().aboutLoadBalancers }
+func (r *Run) written() bool   { return !firstWrite(r).IsZero() }
 func (r *Run) arrived() bool   { return !r.log.read().firstArrival.IsZero() }
 
 func (r *Run) ownLoadBalancers(ctx context.Context) ([]sandbox.LoadBalancer, error) {

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +18,8 @@ const (
 	clusterID = "bench"
 	// phaseTimeout allows for a peer under the rate limit.
 	phaseTimeout = 20 * time.Minute
+	// givenUp is the silence after which a controller that no rate limit holds back will not reach the goal.
+	givenUp = 90 * time.Second
 	// pollInterval adds to no phase's time, which comes from the moments of calls and events.
 	pollInterval = 20 * time.Millisecond
 )
@@ -221,6 +224,8 @@ func (r *Run) measure(ctx context.Context, phase Phase) (Result, error) {
 	if err := phase.act(r, ctx); err != nil {
 		return Result{}, err
 	}
+	ctx, stopWatching := r.untilGivenUp(ctx)
+	defer stopWatching()
 	if err := r.await(ctx, func() bool { return phase.reached(r) }); err != nil {
 		return Result{}, err
 	}
@@ -246,6 +251,23 @@ func (r *Run) measure(ctx context.Context, phase Phase) (Result, error) {
 		Time: since(phase.ends(r)), First: since(seen.firstArrival), Last: since(seen.lastArrival),
 		CPU: cpuTime(pid) - cpuBefore[pid], PeakMemory: peakMemory(pid), SandboxCPU: cpuTime(os.Getpid()) - sandboxBefore - verifying,
 	}, nil
+}
+
+// untilGivenUp ends a wait that a controller's silence shows to be in vain.
+func (r *Run) untilGivenUp(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for !r.RateLimited && ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(givenUp):
+				if time.Since(lastCall(r)) >= givenUp {
+					cancel(errors.New("the controller stopped short of the goal"))
+				}
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
 }
 
 // throttled counts the refusals of AWS, which have no status of their own.
@@ -277,6 +299,6 @@ func (r *Run) pause(ctx context.Context, length time.Duration) error {
 	case <-r.controller.Done():
 		return fmt.Errorf("the controller exited with code %d", r.controller.ExitCode())
 	case <-ctx.Done():
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 }
