@@ -2,14 +2,16 @@ package calls
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
 	// A single caller waits gatherTime for others to join. In a burst, the call goes out
 	// once nobody has joined for burstLull, and after longestGather in any case.
+	// A Crowd can tell sooner that nobody else is coming.
 	gatherTime    = 20 * time.Millisecond
 	burstLull     = 100 * time.Millisecond
 	longestGather = 500 * time.Millisecond
@@ -27,6 +29,8 @@ type Batch[K comparable, V any] struct {
 	fetch func(ctx context.Context, keys []K) (V, error)
 	// serial forbids overlapping calls, however slow one is.
 	serial bool
+	// size, unless zero, is how many keys one request takes.
+	size int
 
 	mu               sync.Mutex
 	open             *round[K, V]
@@ -35,16 +39,23 @@ type Batch[K comparable, V any] struct {
 	lastShared       time.Time
 }
 
+// round is guarded by its batch's lock.
 type round[K comparable, V any] struct {
-	keys     []K
+	keys []K
+	has  sets.Set[K]
+	// bulk is set if one caller's keys fill a request. Others may well ask for the same.
+	bulk     bool
 	priority Priority
 	callers  int
 	lastJoin time.Time
-	// urgent is closed when the first urgent caller joins.
-	urgent chan struct{}
-	done   chan struct{}
-	value  V
-	err    error
+	// waiting counts the callers that are of the crowd.
+	crowd   *Crowd
+	waiting int
+	// outranks is closed when the round becomes more urgent than the one before, and closed when it takes no more callers.
+	outranks, closed chan struct{}
+	done             chan struct{}
+	value            V
+	err              error
 }
 
 // NewBatch returns a batch whose callers all get what fetch returns for their keys together.
@@ -52,87 +63,151 @@ func NewBatch[K comparable, V any](fetch func(ctx context.Context, keys []K) (V,
 	return &Batch[K, V]{fetch: fetch}
 }
 
+// NewSizedBatch is NewBatch for a request that takes size keys. A full one goes out at once, so a caller waits
+// for no request but its own. fetch gets more keys only if a single caller has brought size or more.
+func NewSizedBatch[K comparable, V any](size int, fetch func(ctx context.Context, keys []K) (V, error)) *Batch[K, V] {
+	return &Batch[K, V]{fetch: fetch, size: size}
+}
+
 // Do adds keys to the next call and waits for it. The result is shared: do not change it.
 func (b *Batch[K, V]) Do(ctx context.Context, keys ...K) (V, error) {
-	r := b.join(priorityOf(ctx), keys)
+	r, counted := b.join(ctx, keys)
 	select {
 	case <-r.done:
 		return r.value, r.err
 	case <-ctx.Done():
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if counted && r.waiting > 0 {
+			r.waiting--
+			r.crowd.move(1)
+		}
 		var none V
 		return none, ctx.Err()
 	}
 }
 
-func (b *Batch[K, V]) join(priority Priority, keys []K) *round[K, V] {
+// join also reports whether the caller is among the round's waiting.
+func (b *Batch[K, V]) join(ctx context.Context, keys []K) (_ *round[K, V], counted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	own, crowd, priority := sets.New(keys...), crowdOf(ctx), priorityOf(ctx)
+	bulk := own.Len() >= b.size
+	if r := b.open; r != nil && !r.bulk && !bulk && len(r.keys)+own.Difference(r.has).Len() > b.size {
+		b.closeRound()
+	}
 	if b.open == nil {
-		b.open = &round[K, V]{priority: Background, urgent: make(chan struct{}), done: make(chan struct{})}
-		go b.run(b.open, b.previous, b.previousPriority)
+		b.open = &round[K, V]{has: sets.New[K](), priority: Background, crowd: crowd, outranks: make(chan struct{}), closed: make(chan struct{}), done: make(chan struct{})}
+		go b.run(b.open, b.previous, crowd.standstill())
 		b.previous = b.open.done
 	}
 	r := b.open
-	if priority == Urgent && r.priority != Urgent {
-		close(r.urgent)
+	if priority < b.previousPriority && r.priority >= b.previousPriority {
+		close(r.outranks)
 	}
-	r.priority, r.callers, r.lastJoin = min(r.priority, priority), r.callers+1, time.Now()
+	r.priority, r.callers, r.lastJoin, r.bulk = min(r.priority, priority), r.callers+1, time.Now(), r.bulk || bulk
 	for _, key := range keys {
-		if !slices.Contains(r.keys, key) {
-			r.keys = append(r.keys, key)
+		if !r.has.Has(key) {
+			r.keys, r.has = append(r.keys, key), r.has.Insert(key)
 		}
 	}
-	return r
+	if !r.bulk && len(r.keys) == b.size {
+		b.closeRound()
+	}
+	if counted = crowd != nil && crowd == r.crowd; counted {
+		r.waiting++
+		crowd.move(-1)
+	}
+	return r, counted
 }
 
-func (b *Batch[K, V]) run(r *round[K, V], previous <-chan struct{}, previousPriority Priority) {
-	defer close(r.done)
-	if previous != nil {
-		var overlap <-chan time.Time
-		var overtake <-chan struct{}
-		if !b.serial {
-			// The call before may be far back in the line for the rate limit.
-			if overlap = time.After(overlapAfter); previousPriority != Urgent {
-				overtake = r.urgent
-			}
-		}
-		select {
-		case <-previous:
-		case <-overlap:
-		case <-overtake:
-		}
+// closeRound needs b.mu held.
+func (b *Batch[K, V]) closeRound() {
+	r := b.open
+	if b.open, b.previousPriority = nil, r.priority; r.callers > 1 {
+		b.lastShared = time.Now()
 	}
-	for latest := time.Now().Add(longestGather); ; {
-		remaining := b.closeIfGathered(r, latest)
-		if remaining <= 0 {
-			break
-		}
-		time.Sleep(remaining)
+	close(r.closed)
+}
+
+func (b *Batch[K, V]) run(r *round[K, V], previous, standstill <-chan struct{}) {
+	if b.awaitPrevious(r, previous) {
+		standstill = r.crowd.standstill()
 	}
+	b.gather(r, standstill)
 
 	priority := r.priority
 	if b.serial {
 		// Whoever comes next waits for this call, however urgent.
 		priority = min(priority, Normal)
 	}
-	ctx, cancel := context.WithTimeout(WithPriority(context.Background(), priority), batchTimeout)
+	// The call moves in its callers' place, since it may join other batches.
+	ctx, cancel := context.WithTimeout(context.WithValue(WithPriority(context.Background(), priority), crowdKey{}, r.crowd), batchTimeout)
 	defer cancel()
+	r.crowd.move(1)
 	r.value, r.err = b.fetch(ctx, r.keys)
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r.crowd.move(r.waiting - 1)
+	r.waiting = 0
+	close(r.done)
+}
+
+// awaitPrevious reports whether it had to wait.
+func (b *Batch[K, V]) awaitPrevious(r *round[K, V], previous <-chan struct{}) bool {
+	if previous == nil {
+		return false
+	}
+	select {
+	case <-previous:
+		return false
+	default:
+	}
+	if b.serial {
+		<-previous
+		return true
+	}
+	// The call before may be far back in the line for the rate limit.
+	select {
+	case <-previous:
+	case <-time.After(overlapAfter):
+	case <-r.outranks:
+	case <-r.closed:
+	}
+	return true
+}
+
+// gather returns when the round is closed.
+func (b *Batch[K, V]) gather(r *round[K, V], standstill <-chan struct{}) {
+	for latest := time.Now().Add(longestGather); ; {
+		remaining := b.closeIfGathered(r, latest)
+		if remaining <= 0 {
+			return
+		}
+		select {
+		case <-time.After(remaining):
+		case <-r.closed:
+		case <-standstill:
+			latest = time.Now()
+		}
+	}
 }
 
 // closeIfGathered returns how much longer the round stays open.
 func (b *Batch[K, V]) closeIfGathered(r *round[K, V], latest time.Time) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.open != r {
+		return 0
+	}
 	lull := gatherTime
 	if r.callers > 1 || time.Since(b.lastShared) < burstMemory {
 		lull = burstLull
 	}
 	remaining := min(time.Until(r.lastJoin.Add(lull)), time.Until(latest))
 	if remaining <= 0 {
-		if b.open, b.previousPriority = nil, r.priority; r.callers > 1 {
-			b.lastShared = time.Now()
-		}
+		b.closeRound()
 	}
 	return remaining
 }

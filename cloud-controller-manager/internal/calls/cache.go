@@ -17,7 +17,19 @@ type Cached[V any] struct {
 
 // NewCached returns a read whose result serves for freshFor.
 func NewCached[V any](freshFor time.Duration, read func(context.Context) (V, error)) *Cached[V] {
-	return &Cached[V]{read: NewShared(read), last: expiring.New[struct{}, V](freshFor)}
+	c := &Cached[V]{last: expiring.New[struct{}, V](freshFor)}
+	c.read = NewShared(func(ctx context.Context) (V, error) {
+		// Those who asked during the read before need no other.
+		if value, fresh := c.last.Get(struct{}{}); fresh {
+			return value, nil
+		}
+		value, err := read(ctx)
+		if err == nil {
+			c.last.Set(struct{}{}, value)
+		}
+		return value, err
+	})
+	return c
 }
 
 // Get reads, unless the last result is fresh.
@@ -25,11 +37,7 @@ func (c *Cached[V]) Get(ctx context.Context) (V, error) {
 	if value, fresh := c.last.Get(struct{}{}); fresh {
 		return value, nil
 	}
-	value, err := c.read.Do(ctx)
-	if err == nil {
-		c.last.Set(struct{}{}, value)
-	}
-	return value, err
+	return c.read.Do(ctx)
 }
 
 // oldestRead bounds how far back WithReadsSince reaches.

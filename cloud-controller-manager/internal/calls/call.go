@@ -129,17 +129,18 @@ func Do(ctx context.Context, op string, send func(context.Context) error, pacers
 }
 
 func paced(ctx context.Context, op string, send func(context.Context) error, pacers []*Pacer) error {
-	refused := false
+	outcome := Unavailable
 	for _, pacer := range pacers {
-		if pacer.Wait(ctx) != nil {
+		probe, err := pacer.wait(ctx)
+		if err != nil {
 			return &Error{Op: op, Kind: Throttled, Message: "gave up waiting for the API's rate limit"}
 		}
-		defer func() { pacer.finished(refused) }()
+		defer func() { pacer.finished(probe, outcome) }()
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := send(ctx)
-	refused = Is(err, Throttled)
-	callsTotal.WithLabelValues(op, cmp.Or(string(KindOf(err)), "ok")).Inc()
+	outcome = KindOf(err)
+	callsTotal.WithLabelValues(op, cmp.Or(string(outcome), "ok")).Inc()
 	return err
 }

@@ -30,6 +30,14 @@ func WithPriority(ctx context.Context, priority Priority) context.Context {
 	return context.WithValue(ctx, priorityKey{}, priority)
 }
 
+// Hastened makes the calls under ctx urgent, unless nobody is waiting on them.
+func Hastened(ctx context.Context) context.Context {
+	if priorityOf(ctx) == Background {
+		return ctx
+	}
+	return WithPriority(ctx, Urgent)
+}
+
 func priorityOf(ctx context.Context) Priority {
 	if priority, ok := ctx.Value(priorityKey{}).(Priority); ok {
 		return priority
@@ -55,6 +63,8 @@ type Pacer struct {
 type waiter struct {
 	priority Priority
 	wake     chan struct{}
+	// probe is set once it has gone past an assumed limit.
+	probe bool
 }
 
 // NewPacer returns a pacer that keeps within all the limits.
@@ -73,13 +83,18 @@ func (p *Pacer) Hold(from Priority, until time.Time) {
 
 // Wait returns when the caller may send one call.
 func (p *Pacer) Wait(ctx context.Context) error {
+	_, err := p.wait(ctx)
+	return err
+}
+
+func (p *Pacer) wait(ctx context.Context) (probe bool, _ error) {
 	defer observeWait(priorityOf(ctx), time.Now())
 	w := p.join(priorityOf(ctx))
 	defer p.leave(w)
 	for {
 		var elapsed <-chan time.Time
 		if delay, first := p.trySpend(w); first && delay <= 0 {
-			return nil
+			return w.probe, nil
 		} else if first {
 			elapsed = time.After(delay)
 		}
@@ -87,7 +102,7 @@ func (p *Pacer) Wait(ctx context.Context) error {
 		case <-elapsed:
 		case <-w.wake:
 		case <-ctx.Done():
-			return ctx.Err()
+			return false, ctx.Err()
 		}
 	}
 }
@@ -112,12 +127,12 @@ func (p *Pacer) leave(w *waiter) {
 }
 
 // finished tells the limits that care how a call ended.
-func (p *Pacer) finished(throttled bool) {
+func (p *Pacer) finished(probe bool, outcome Kind) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, limit := range p.limits {
 		if assumed, ok := limit.(*AssumedBucket); ok {
-			assumed.finished(time.Now(), throttled)
+			assumed.finished(time.Now(), probe, outcome)
 		}
 	}
 	p.wakeFirst()
@@ -145,6 +160,9 @@ func (p *Pacer) trySpend(w *waiter) (delay time.Duration, first bool) {
 	}
 	if delay <= 0 {
 		for _, limit := range p.limits {
+			if assumed, ok := limit.(*AssumedBucket); ok {
+				w.probe = assumed.bucket.limiter.TokensAt(now) < 1
+			}
 			limit.Spend(now)
 		}
 	}
@@ -194,9 +212,12 @@ func NewBucket(burst int, perSecond float64) Bucket {
 	return Bucket{rate.NewLimiter(rate.Limit(perSecond), burst)}
 }
 
-// Delay implements Limit.
-func (b Bucket) Delay(now time.Time, _ Priority) time.Duration {
+// Delay implements Limit. The tokens kept for urgent calls cost the others a second at most.
+func (b Bucket) Delay(now time.Time, priority Priority) time.Duration {
 	missing := 1 - b.limiter.TokensAt(now)
+	if priority != Urgent {
+		missing += float64(min(b.limiter.Burst()/urgentShare, int(b.limiter.Limit())))
+	}
 	return time.Duration(math.Ceil(missing / float64(b.limiter.Limit()) * float64(time.Second)))
 }
 
@@ -206,21 +227,19 @@ func (b Bucket) Spend(now time.Time) { b.limiter.ReserveN(now, 1) }
 const (
 	// strictFor is how long one refusal confirms an assumed limit.
 	strictFor = 10 * time.Minute
-	// Each callsPerProbe calls that the API takes past the limit earn one more call in
-	// flight, up to mostProbes. That bounds the refusals when a raised limit is met.
-	callsPerProbe = 20
-	mostProbes    = 16
+	// Each call that the API takes past the limit earns probesEarned more in flight, up
+	// to mostProbes. That bounds the refusals when a raised limit is met.
+	probesEarned = 3
+	mostProbes   = 16
 )
 
-// AssumedBucket is a documented limit that an account may have had raised, which
-// its API does not announce. Past the limit, calls at first go one at a time, so
-// finding that it is real costs a single refusal; from then on the limit holds.
+// AssumedBucket is a documented limit that an account may have had raised, which its API does not announce.
+// A single call probes past the limit, so finding that it is real costs one refusal; from then on the limit holds.
 type AssumedBucket struct {
-	bucket   Bucket
-	inFlight int
-	// beyond counts the calls that went past the limit in the present burst.
-	beyond      int
-	strictUntil time.Time
+	bucket Bucket
+	// probes counts the calls past the limit that are in flight, and earned how many may join the first.
+	probes, earned int
+	strictUntil    time.Time
 }
 
 // NewAssumedBucket returns a full bucket.
@@ -228,28 +247,35 @@ func NewAssumedBucket(burst int, perSecond float64) *AssumedBucket {
 	return &AssumedBucket{bucket: NewBucket(burst, perSecond)}
 }
 
-// Delay implements Limit.
+// Delay implements Limit. Only a confirmed limit keeps tokens for urgent calls.
 func (b *AssumedBucket) Delay(now time.Time, priority Priority) time.Duration {
-	if b.inFlight < min(1+b.beyond/callsPerProbe, mostProbes) && now.After(b.strictUntil) {
+	switch {
+	case now.Before(b.strictUntil):
+		return b.bucket.Delay(now, priority)
+	case b.probes <= b.earned:
 		return 0
+	default:
+		return b.bucket.Delay(now, Urgent)
 	}
-	return b.bucket.Delay(now, priority)
 }
 
 // Spend implements Limit.
 func (b *AssumedBucket) Spend(now time.Time) {
-	limiter := b.bucket.limiter
-	if limiter.TokensAt(now) >= float64(limiter.Burst()) {
-		b.beyond = 0
-	}
-	if b.inFlight++; !limiter.AllowN(now, 1) {
-		b.beyond++
+	if b.bucket.limiter.TokensAt(now) < 1 {
+		b.probes++
+	} else {
+		b.bucket.Spend(now)
 	}
 }
 
-func (b *AssumedBucket) finished(now time.Time, throttled bool) {
-	b.inFlight--
-	if throttled {
-		b.strictUntil, b.beyond = now.Add(strictFor), 0
+func (b *AssumedBucket) finished(now time.Time, probe bool, outcome Kind) {
+	if probe {
+		b.probes--
+	}
+	switch {
+	case outcome == Throttled:
+		b.strictUntil, b.earned = now.Add(strictFor), 0
+	case probe && outcome != Unavailable && !now.Before(b.strictUntil):
+		b.earned = min(b.earned+probesEarned, mostProbes-1)
 	}
 }

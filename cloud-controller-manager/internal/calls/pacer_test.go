@@ -72,8 +72,8 @@ func TestAssumedLimit(t *testing.T) {
 		wantAtMost   time.Duration
 	}{
 		"is real":                  {NewBucket(burst, 1), 1, (total - burst + 1) * time.Second},
-		"has been raised":          {NewBucket(1000, 1000), 0, total * latency / 4},
-		"has been raised a little": {NewBucket(100, 1), 100 / callsPerProbe, (total - 100 + 1) * time.Second},
+		"has been raised":          {NewBucket(1000, 1000), 0, total * latency / 12},
+		"has been raised a little": {NewBucket(100, 1), mostProbes, (total - 100 + 1) * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

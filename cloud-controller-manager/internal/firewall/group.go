@@ -177,9 +177,9 @@ func (r *run) fail(err error) {
 
 func (w *Writer) runAll(ctx context.Context, groups []string) []run {
 	outcomes := make([]run, len(groups))
-	var wg sync.WaitGroup
+	var work []func()
 	for i, id := range groups {
-		wg.Go(func() {
+		work = append(work, func() {
 			group, release := w.borrow(id)
 			defer release()
 			outcome, err := group.runs.Do(ctx)
@@ -191,7 +191,7 @@ func (w *Writer) runAll(ctx context.Context, groups []string) []run {
 			outcomes[i] = outcome
 		})
 	}
-	wg.Wait()
+	calls.Together(ctx, work...)
 	return outcomes
 }
 

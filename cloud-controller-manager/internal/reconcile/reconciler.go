@@ -89,6 +89,7 @@ type Reconciler struct {
 	RosterChanged func(*v1.Service)
 	// caches are the Services', and rosters those of rosters, by their keys.
 	caches, rosters passCaches
+	crowd           calls.Crowd
 	// journal is set in a sketch.
 	journal   *journal
 	nodeEpoch atomic.Uint64
@@ -193,6 +194,8 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 		ctx = calls.WithPriority(ctx, calls.Urgent)
 	}
 	ctx = calls.WithReadsSince(ctx, r.dueSince(service, trigger, cache))
+	ctx, leave := r.crowd.Enter(ctx)
+	defer leave()
 	p := r.newPass(ctx, service, trigger, cache)
 	nodes := p.nodesDigest()
 	if trigger == NodesChanged && nodes != 0 {

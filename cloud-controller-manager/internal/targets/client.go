@@ -58,9 +58,7 @@ type Client struct {
 
 // Observe reads what planning a pool needs, apart from its pods.
 func (c Client) Observe(ctx context.Context, registry Registry, pool Pool, nodes model.Nodes) (o Observed) {
-	if !calls.InSnapshot(ctx) {
-		ctx = calls.WithPriority(ctx, calls.Urgent)
-	}
+	ctx = calls.Hastened(ctx)
 	o.Registered = model.ReadOf(registry.Registered(ctx))
 	if wanted := pool.wantedNodes(nodes); pool.Nodes != nil && (len(wanted) == 0 || nodes.Partial) {
 		if unwanted := missingFrom(wanted, o.Registered.Value); len(unwanted) > 0 {

@@ -33,20 +33,22 @@ type driver struct {
 
 func (d *driver) Lookup(ctx context.Context, id string, last reconcile.LoadBalancer) (reconcile.LoadBalancer, error) {
 	if last != nil {
-		return d.load(ctx, last.(*nlb.LoadBalancer).State) // The tags alone say whose it is.
+		return d.load(ctx, last.(*nlb.LoadBalancer).State, nil) // The tags alone say whose it is.
 	}
-	state, err := d.LoadBalancerReader.Get(ctx, id)
+	state, tags, err := d.ReadLoadBalancer(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return d.load(ctx, state)
+	return d.load(ctx, state, tags)
 }
 
-// load reads what it takes to tell whose the load balancer is.
-func (d *driver) load(ctx context.Context, state elbtypes.LoadBalancer) (*nlb.LoadBalancer, error) {
-	lb := &nlb.LoadBalancer{Member: d.owner, State: state, ARN: *state.LoadBalancerArn}
+// load reads what it takes to tell whose the load balancer is. tags is nil unless they have just been read.
+func (d *driver) load(ctx context.Context, state elbtypes.LoadBalancer, tags resource.Tags) (*nlb.LoadBalancer, error) {
+	lb := &nlb.LoadBalancer{Member: d.owner, State: state, ARN: *state.LoadBalancerArn, Tags: tags}
 	err := d.OnceVisible(ctx, func() (err error) {
-		lb.Tags, err = d.TagReader.Get(ctx, lb.ARN)
+		if tags == nil {
+			lb.Tags, err = d.TagReader.Get(ctx, lb.ARN)
+		}
 		return err
 	}, lb.ARN)
 	if names := lb.Spec.Placement.Subnets; err == nil && lb.Tags.Mark().By == resource.CPA && len(names) > 0 && lb.Service.Annotations[spec.KeyID.Name()] == "" {
@@ -73,7 +75,7 @@ func (d *driver) Search(ctx context.Context, _ model.Nodes) (found []reconcile.L
 		return nil, err
 	}
 	for _, state := range candidates {
-		lb, err := d.load(ctx, state)
+		lb, err := d.load(ctx, state, nil)
 		if calls.Ignore(err, calls.NotFound) != nil {
 			return nil, err
 		}

@@ -84,6 +84,7 @@ func (e execution) send(ctx context.Context, request plan.Request) (err error) {
 			return &calls.Error{Op: "DeleteTargetGroup", Kind: calls.Busy, Message: err.Error()}
 		}
 		e.Caches.TargetGroups.Delete(e.id)
+		e.Caches.NoteAbsent(e.id)
 		return calls.Ignore(err, calls.NotFound)
 
 	case nlb.PutListener:
@@ -171,7 +172,7 @@ func (e execution) createLoadBalancer(ctx context.Context, r nlb.CreateLoadBalan
 	lb := &nlb.LoadBalancer{Member: e.owner, State: out.LoadBalancers[0], ARN: *out.LoadBalancers[0].LoadBalancerArn, Tags: r.Tags}
 	if e.made(r.ID(), lb.ARN); lb.Spec.Name != "" {
 		// With equal settings, AWS answers with whoever's load balancer has the name.
-		if lb, err = e.load(ctx, lb.State); err != nil {
+		if lb, err = e.load(ctx, lb.State, nil); err != nil {
 			return calls.NoReply("DescribeTags", err)
 		}
 		if !lb.Holds(lb.Tags) {
@@ -194,6 +195,7 @@ func (e execution) deleteLoadBalancer(ctx context.Context, r nlb.DeleteLoadBalan
 	}
 	if err = calls.Ignore(err, calls.NotFound); err == nil {
 		e.Caches.Created.Delete(e.id)
+		e.Caches.NoteAbsent(e.id)
 	}
 	return err
 }

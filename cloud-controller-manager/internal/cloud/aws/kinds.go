@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/api"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/classic"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/nlb"
@@ -139,10 +139,11 @@ func (d *eitherKind) Lookup(ctx context.Context, id string, last reconcile.LoadB
 // Search takes one of the other kind only on proof: the kinds do not share their names.
 func (d *eitherKind) Search(ctx context.Context, nodes model.Nodes) (all []reconcile.LoadBalancer, _ error) {
 	var expected, others []reconcile.LoadBalancer
-	var group errgroup.Group
-	group.Go(func() (err error) { expected, err = d.expected.Search(ctx, nodes); return err })
-	group.Go(func() (err error) { others, err = d.other.Search(ctx, nodes); return err })
-	if err := group.Wait(); err != nil {
+	var expectedErr, othersErr error
+	calls.Together(ctx,
+		func() { expected, expectedErr = d.expected.Search(ctx, nodes) },
+		func() { others, othersErr = d.other.Search(ctx, nodes) })
+	if err := cmp.Or(expectedErr, othersErr); err != nil {
 		return nil, err
 	}
 	for _, lb := range expected {

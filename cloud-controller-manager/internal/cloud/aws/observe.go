@@ -44,13 +44,11 @@ func (d *driver) Observe(ctx context.Context, found reconcile.LoadBalancer, in p
 	if o.readEndpointService(ctx); in.Goal != plan.Serve && o.Reprieved() {
 		return o.Observation
 	}
-	if in.Goal != plan.Leave {
-		o.ForwardingErr = o.readForwarding(ctx)
-	}
 	if in.Goal != plan.Serve {
 		o.readForRemoval(ctx)
 		return o.Observation
 	}
+	o.ForwardingErr = o.readForwarding(ctx)
 	if err := cmp.Or(o.KeepTargetTypes(), o.readBackends(ctx)); !o.Frozen {
 		o.Refusal = cmp.Or(err, o.EndsTLSUnasked())
 		o.Frozen = o.Refusal != nil
@@ -345,7 +343,11 @@ func (o observer) readTargetsSecurityGroups(ctx context.Context) {
 
 // readForRemoval fails while the list lacks a security group that was just made.
 func (o observer) readForRemoval(ctx context.Context) {
-	o.AllGroups = model.ReadOf(o.api.AllGroups.Do(ctx))
+	calls.Together(ctx, func() { o.AllGroups = model.ReadOf(o.api.AllGroups.Do(ctx)) }, func() {
+		if o.Goal != plan.Leave {
+			o.ForwardingErr = o.readForwarding(ctx)
+		}
+	})
 	var ids []string
 	if o.LB != nil {
 		ids = o.LB.State.SecurityGroups

@@ -18,6 +18,8 @@ const keepFor = 24 * time.Hour
 type Caches struct {
 	// Created holds when this process made a resource, so that a call can wait for AWS to show it.
 	Created expiring.Map[string, time.Time]
+	// absent holds the ARNs that were deleted or not found.
+	absent expiring.Map[string, struct{}]
 	// interfaceGroups holds the security groups of each instance's primary interface.
 	interfaceGroups expiring.Map[string, []string]
 	// holders holds the interface of each address and delegated prefix.
@@ -36,6 +38,7 @@ type Caches struct {
 func newCaches() *Caches {
 	return &Caches{
 		Created:         expiring.New[string, time.Time](resource.VisibilityTime),
+		absent:          expiring.New[string, struct{}](DriftInterval),
 		interfaceGroups: expiring.New[string, []string](keepFor),
 		holders:         expiring.New[netip.Prefix, Interface](DriftInterval),
 		Groups:          expiring.New[string, resource.SecurityGroup](keepFor),
@@ -48,6 +51,13 @@ func newCaches() *Caches {
 }
 
 func (c *Caches) NoteCreated(id string) { c.Created.Set(id, time.Now()) }
+
+func (c *Caches) NoteAbsent(arn string) { c.absent.Set(arn, struct{}{}) }
+
+func (c *Caches) wasAbsent(arn string) bool {
+	_, ok := c.absent.Get(arn)
+	return ok
+}
 
 // isNew reports whether AWS may not show the resource yet.
 func (c *Caches) isNew(id string) bool {

@@ -85,16 +85,46 @@ func (a *Account) ReadTargetGroups(ctx context.Context, arns []string, cached bo
 		}
 		return seen && cached
 	})
-	states, err := a.targetGroupReader.Some(ctx, unread...)
-	if err != nil {
-		return groups, err
-	}
-	tagged, err := a.TagReader.Some(ctx, slices.Collect(maps.Keys(states))...)
+	states, tagged, err := readWithTags(ctx, a, a.targetGroupReader, unread)
 	for arn, t := range tagged {
 		groups[arn] = TaggedTargetGroup{states[arn], t}
 		a.Caches.TargetGroups.Set(arn, groups[arn])
 	}
 	return groups, err
+}
+
+// ReadLoadBalancer returns nil for tags that AWS does not show yet.
+func (a *Account) ReadLoadBalancer(ctx context.Context, arn string) (elbtypes.LoadBalancer, resource.Tags, error) {
+	states, tagged, err := readWithTags(ctx, a, a.LoadBalancerReader, []string{arn})
+	state, exists := states[arn]
+	if err == nil && !exists {
+		err = a.LoadBalancerReader.notFound(arn)
+	}
+	return state, tagged[arn], err
+}
+
+// readWithTags returns those that exist, and the tags of these. It asks for both at once, except
+// for what was absent lately: a missing ID fails a whole request, and finding it takes several more.
+func readWithTags[V any](ctx context.Context, a *Account, reader *Reader[V], arns []string) (states map[string]V, tagged map[string]resource.Tags, err error) {
+	var tagErr error
+	read := func() { states, err = reader.Some(ctx, arns...) }
+	if slices.ContainsFunc(arns, a.Caches.wasAbsent) {
+		read()
+		tagged, tagErr = a.TagReader.Some(ctx, slices.Collect(maps.Keys(states))...)
+	} else {
+		calls.Together(ctx, read, func() { tagged, tagErr = a.TagReader.Some(ctx, arns...) })
+	}
+	for _, arn := range arns {
+		if _, exists := states[arn]; !exists {
+			if delete(tagged, arn); err == nil {
+				a.Caches.NoteAbsent(arn)
+			}
+		}
+	}
+	if len(states) == 0 {
+		return nil, nil, err
+	}
+	return states, tagged, tagErr
 }
 
 // ReadAttributes is for a load balancer, a listener or a target group.
@@ -155,7 +185,7 @@ type answers[V any] struct {
 
 func newReader[V any](noun string, size int, fetch func(context.Context, []string) (map[string]V, error)) *Reader[V] {
 	r := &Reader[V]{noun: noun, size: size, fetch: fetch}
-	r.batch = calls.NewBatch(func(ctx context.Context, ids []string) (answers[V], error) {
+	r.batch = calls.NewSizedBatch(size, func(ctx context.Context, ids []string) (answers[V], error) {
 		all := answers[V]{found: map[string]V{}, failed: map[string]error{}}
 		for chunk := range slices.Chunk(ids, size) {
 			r.fetchInto(ctx, all, chunk)
@@ -206,7 +236,11 @@ func (r *Reader[V]) Get(ctx context.Context, id string) (V, error) {
 	found, err := r.Some(ctx, id)
 	value, ok := found[id]
 	if err == nil && !ok {
-		err = &calls.Error{Op: "read " + r.noun, Kind: calls.NotFound, Message: id + " does not exist"}
+		err = r.notFound(id)
 	}
 	return value, err
+}
+
+func (r *Reader[V]) notFound(id string) error {
+	return &calls.Error{Op: "read " + r.noun, Kind: calls.NotFound, Message: id + " does not exist"}
 }

@@ -102,10 +102,11 @@ func (r *Registry) Deregister(ctx context.Context, batch []model.Target) error {
 }
 
 func (r *Registry) inChunks(ctx context.Context, batch []model.Target, send func([]elbtypes.TargetDescription) error) error {
-	var ranges []netip.Prefix
-	if r.group.TargetType == spec.IPTarget {
+	// The ranges read at the start serve until an address lies outside them.
+	vpc, ranges := sdk.ToString(r.group.VpcId), r.VPCRanges
+	if r.group.TargetType == spec.IPTarget && (vpc != r.VPC || slices.ContainsFunc(batch, func(t model.Target) bool { return r.zoneOf(t, ranges) != nil })) {
 		var err error
-		if ranges, err = r.rangesOfAny(ctx, sdk.ToString(r.group.VpcId)); err != nil {
+		if ranges, err = r.rangesOfAny(ctx, vpc); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 )
 
@@ -29,17 +30,18 @@ func (a *Account) listZones(ctx context.Context) (map[string]ec2types.Availabili
 }
 
 func (a *Account) listSubnets(ctx context.Context) ([]resource.Subnet, error) {
-	all, err := ListAll(ctx, ec2.NewDescribeSubnetsPaginator(a.EC2, &ec2.DescribeSubnetsInput{Filters: []ec2types.Filter{Filter("vpc-id", a.VPC)}}),
-		func(out *ec2.DescribeSubnetsOutput) []ec2types.Subnet { return out.Subnets })
-	if err != nil {
-		return nil, err
-	}
-	zones, err := a.Zones.Get(ctx)
-	if err != nil {
-		return nil, err
-	}
-	routesOf, err := a.readRoutes(ctx)
-	if err != nil {
+	var all calls.Listing[ec2types.Subnet]
+	var zones map[string]ec2types.AvailabilityZone
+	var routesOf func(string) resource.Routes
+	var listErr, zonesErr, routesErr error
+	calls.Together(ctx,
+		func() {
+			all, listErr = ListAll(ctx, ec2.NewDescribeSubnetsPaginator(a.EC2, &ec2.DescribeSubnetsInput{Filters: []ec2types.Filter{Filter("vpc-id", a.VPC)}}),
+				func(out *ec2.DescribeSubnetsOutput) []ec2types.Subnet { return out.Subnets })
+		},
+		func() { zones, zonesErr = a.Zones.Get(ctx) },
+		func() { routesOf, routesErr = a.readRoutes(ctx) })
+	if err := cmp.Or(listErr, zonesErr, routesErr); err != nil {
 		return nil, err
 	}
 
