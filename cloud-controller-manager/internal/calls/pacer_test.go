@@ -146,3 +146,21 @@ func TestABurstLeavesRoomForUrgentCalls(t *testing.T) {
 		burst.Wait()
 	})
 }
+
+func TestAConfirmedBucketKeepsTokensForUrgentCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pacer := NewPacer(NewAssumedBucket(40, 10))
+		pacer.finished(false, Throttled)
+		var burst sync.WaitGroup
+		for range 100 {
+			burst.Go(func() { assert.NoError(t, pacer.Wait(WithPriority(t.Context(), Background))) })
+		}
+		time.Sleep(time.Second)
+		start := time.Now()
+		for range 4 {
+			require.NoError(t, pacer.Wait(WithPriority(t.Context(), Urgent)))
+		}
+		assert.Zero(t, time.Since(start))
+		burst.Wait()
+	})
+}

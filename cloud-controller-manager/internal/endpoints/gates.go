@@ -54,13 +54,19 @@ func (g *gates) replace(owner types.UID, healthy map[model.Pod]bool) []model.Pod
 }
 
 func (g *gates) healthy(pods sets.Set[model.Pod]) (free []model.Pod) {
-	for pod := range pods {
-		reported, awaited := false, false
-		for _, report := range g.reports {
-			isHealthy, known := report[pod]
-			reported, awaited = reported || known, awaited || known && !isHealthy
+	if len(pods) == 0 {
+		return nil
+	}
+	awaited := map[model.Pod]bool{}
+	for _, report := range g.reports {
+		for pod, isHealthy := range report {
+			if pods.Has(pod) {
+				awaited[pod] = awaited[pod] || !isHealthy
+			}
 		}
-		if reported && !awaited {
+	}
+	for pod, isAwaited := range awaited {
+		if !isAwaited {
 			free = append(free, pod)
 		}
 	}

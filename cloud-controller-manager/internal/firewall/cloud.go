@@ -106,7 +106,8 @@ type assumption struct {
 // owners returns every owner that exists. The cluster itself is under the empty UID.
 func (w *Writer) owners() map[types.UID]owner {
 	services, _ := w.services.List(labels.Everything()) // Listing a cache cannot fail.
-	all := map[types.UID]owner{"": {assumed: w.cloud.Assume(nil)}}
+	all := make(map[types.UID]owner, len(services)+1)
+	all[""] = owner{assumed: w.cloud.Assume(nil)}
 	add := func(uid types.UID, assumed Assumed) {
 		record, _ := w.needs.Of(uid)
 		all[uid] = owner{record, assumed}

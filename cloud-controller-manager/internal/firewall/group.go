@@ -152,7 +152,9 @@ func digestsOf(rules []model.Rule) sets.Set[string] {
 	return digests
 }
 
-func values[K comparable, V any](m map[K]V) []V { return slices.Collect(maps.Values(m)) }
+func values[K comparable, V any](m map[K]V) []V {
+	return slices.AppendSeq(make([]V, 0, len(m)), maps.Values(m))
+}
 
 func (r *run) has(rule model.Rule) bool {
 	_, present := r.after[rule]

@@ -79,6 +79,12 @@ type Driver interface {
 	Registry(pool string, outputs *plan.Outputs) targets.Registry
 }
 
+// Poller is a Driver for which a load balancer's state costs less than all that Lookup reads.
+type Poller interface {
+	// Poll is Lookup for a pass that writes nothing to the load balancer.
+	Poll(ctx context.Context, id string) (LoadBalancer, error)
+}
+
 // LoadBalancer is a load balancer as just read. Its methods are pure.
 type LoadBalancer interface {
 	Info() model.Info

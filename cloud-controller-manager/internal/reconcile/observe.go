@@ -154,7 +154,12 @@ func (p *pass) lookup(ctx context.Context, id string, e *ownership.Evidence) (_ 
 	if cached := p.cache.unchanged; cached != nil && p.depth == targetsOnly && cached.Info().ID == id {
 		last = cached
 	}
-	lb, err := p.driver.Lookup(ctx, id, last)
+	var lb LoadBalancer
+	if poller, polls := p.driver.(Poller); polls && p.depth == stateOnly && !p.removing && id == e.Bound.ID {
+		lb, err = poller.Poll(ctx, id)
+	} else {
+		lb, err = p.driver.Lookup(ctx, id, last)
+	}
 	if err != nil {
 		return nil, calls.Ignore(err, calls.NotFound)
 	}

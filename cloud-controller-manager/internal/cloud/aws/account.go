@@ -84,7 +84,10 @@ func (a *account) Assume(service *v1.Service) firewall.Assumed {
 	return classic.Assume(service, nlb.Assume(service, a.Region))
 }
 
-var _ binding.Cloud = (*account)(nil)
+var (
+	_ binding.Cloud         = (*account)(nil)
+	_ reconcile.AheadReader = (*account)(nil)
+)
 
 func (a *account) TargetGroup(ctx context.Context, bound v1alpha1.TargetGroupBindingSpec) (binding.TargetGroup, error) {
 	access := a.AccessAs(api.Role{ARN: bound.IAMRoleARNToAssume, ExternalID: bound.AssumeRoleExternalID})

@@ -33,7 +33,7 @@ type driver struct {
 
 func (d *driver) Lookup(ctx context.Context, id string, last reconcile.LoadBalancer) (reconcile.LoadBalancer, error) {
 	if last != nil {
-		return d.load(ctx, last.(*nlb.LoadBalancer).State, nil) // The tags alone say whose it is.
+		return d.load(ctx, last.(*nlb.LoadBalancer).State, d.TagsReadAhead(ctx, id)) // The tags alone say whose it is.
 	}
 	state, tags, err := d.ReadLoadBalancer(ctx, id)
 	if err != nil {
@@ -42,7 +42,16 @@ func (d *driver) Lookup(ctx context.Context, id string, last reconcile.LoadBalan
 	return d.load(ctx, state, tags)
 }
 
-// load reads what it takes to tell whose the load balancer is. tags is nil unless they have just been read.
+// Poll implements reconcile.Poller.
+func (d *driver) Poll(ctx context.Context, id string) (reconcile.LoadBalancer, error) {
+	state, tags, err := d.PollLoadBalancer(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return d.load(ctx, state, tags)
+}
+
+// load reads what it takes to tell whose the load balancer is. tags is nil unless they are known.
 func (d *driver) load(ctx context.Context, state elbtypes.LoadBalancer, tags resource.Tags) (*nlb.LoadBalancer, error) {
 	lb := &nlb.LoadBalancer{Member: d.owner, State: state, ARN: *state.LoadBalancerArn, Tags: tags}
 	err := d.OnceVisible(ctx, func() (err error) {
@@ -51,6 +60,9 @@ func (d *driver) load(ctx context.Context, state elbtypes.LoadBalancer, tags res
 		}
 		return err
 	}, lb.ARN)
+	if created, trusted := d.Caches.Provisioning.Get(lb.ARN); trusted && (!api.IsProvisioning(state) || !maps.Equal(created, lb.Tags)) {
+		d.Caches.Provisioning.Delete(lb.ARN)
+	}
 	if names := lb.Spec.Placement.Subnets; err == nil && lb.Tags.Mark().By == resource.CPA && len(names) > 0 && lb.Service.Annotations[spec.KeyID.Name()] == "" {
 		var all []resource.Subnet
 		all, err = d.Subnets.Get(ctx)

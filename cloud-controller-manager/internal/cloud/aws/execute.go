@@ -36,6 +36,7 @@ func (d *driver) Execute(ctx context.Context, op plan.Op, outputs *plan.Outputs)
 	if op.Subject == plan.Addon {
 		return op.Outcome(e.sendToEndpointService(ctx, op.Request))
 	}
+	defer d.Caches.NoteWritten(e.id)
 	err := e.send(ctx, op.Request)
 	outcome := op.Outcome(err)
 	if r, offers := op.Request.(nlb.SetCertificate); offers && r.MakesRoom && calls.Is(err, calls.Quota) {
@@ -108,8 +109,10 @@ func (e execution) send(ctx context.Context, request plan.Request) (err error) {
 	case nlb.SetAttributes:
 		return e.setAttributes(ctx, r.Attributes)
 	case balancer.AddTags:
+		e.Caches.Provisioning.Delete(e.id)
 		_, err = patiently(ctx, e, e.ELB.AddTags, &elb.AddTagsInput{ResourceArns: []string{e.id}, Tags: r.Tags.ForELB()})
 	case balancer.RemoveTags:
+		e.Caches.Provisioning.Delete(e.id)
 		return calls.Ignore(api.Write(ctx, e.ELB.RemoveTags, &elb.RemoveTagsInput{ResourceArns: []string{e.id}, TagKeys: r.Tags.Keys()}), calls.NotFound)
 	default:
 		return fmt.Errorf("a Network Load Balancer takes no %T", request)
@@ -179,6 +182,9 @@ func (e execution) createLoadBalancer(ctx context.Context, r nlb.CreateLoadBalan
 			return fmt.Errorf("another load balancer has just taken the name %q", lb.Spec.Name)
 		}
 	}
+	if api.IsProvisioning(lb.State) {
+		e.Caches.Provisioning.Set(lb.ARN, lb.Tags)
+	}
 	e.outputs.Created = new(lb.Info())
 	return nil
 }
@@ -195,6 +201,7 @@ func (e execution) deleteLoadBalancer(ctx context.Context, r nlb.DeleteLoadBalan
 	}
 	if err = calls.Ignore(err, calls.NotFound); err == nil {
 		e.Caches.Created.Delete(e.id)
+		e.Caches.Provisioning.Delete(e.id)
 		e.Caches.NoteAbsent(e.id)
 	}
 	return err

@@ -136,6 +136,19 @@ func (d *eitherKind) Lookup(ctx context.Context, id string, last reconcile.LoadB
 	return foundBy{lb, driver}, nil
 }
 
+// Poll implements reconcile.Poller.
+func (d *eitherKind) Poll(ctx context.Context, id string) (reconcile.LoadBalancer, error) {
+	poller, polls := d.expected.Driver.(reconcile.Poller)
+	if !polls || spec.KindOfID(id) == d.other.kind {
+		return d.Lookup(ctx, id, nil)
+	}
+	lb, err := poller.Poll(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return foundBy{lb, d.expected}, nil
+}
+
 // Search takes one of the other kind only on proof: the kinds do not share their names.
 func (d *eitherKind) Search(ctx context.Context, nodes model.Nodes) (all []reconcile.LoadBalancer, _ error) {
 	var expected, others []reconcile.LoadBalancer

@@ -99,12 +99,8 @@ func (o observer) readForwarding(ctx context.Context) (listErr error) {
 	}
 	arns = append(arns, lent...)
 	// A drift check has the listing anyway.
-	if listErr == nil && !o.TargetsOnly && (o.NeedsSearch() || calls.InSnapshot(ctx) && o.LB != nil) {
-		detached, err := o.searchDetached(ctx)
-		arns, o.SearchErr = append(arns, detached...), err
-	}
-
-	groups, err := o.api.ReadTargetGroups(ctx, arns, o.LB != nil && !o.ListenersRead)
+	searches := listErr == nil && !o.TargetsOnly && (o.NeedsSearch() || calls.InSnapshot(ctx) && o.LB != nil)
+	arns, groups, err := o.readGroups(ctx, arns, searches)
 	if err != nil {
 		o.Listeners, o.ListenersRead = nil, false
 		groups, _ = o.api.ReadTargetGroups(ctx, arns, true) // The targets need not wait for that read.
@@ -128,6 +124,21 @@ func (o observer) readForwarding(ctx context.Context) (listErr error) {
 		}
 	}
 	return cmp.Or(listErr, err)
+}
+
+// readGroups reads the known target groups and, if it searches, the detached ones. It returns the ARNs of both.
+func (o observer) readGroups(ctx context.Context, known []string, searches bool) (arns []string, groups map[string]api.TaggedTargetGroup, err error) {
+	cached := o.LB != nil && !o.ListenersRead
+	var detached []string
+	calls.Together(ctx, func() { groups, err = o.api.ReadTargetGroups(ctx, known, cached) }, func() {
+		if searches {
+			detached, o.SearchErr = o.searchDetached(ctx)
+		}
+	})
+	detached = slices.DeleteFunc(detached, func(arn string) bool { return slices.Contains(known, arn) })
+	more, moreErr := o.api.ReadTargetGroups(ctx, detached, cached)
+	maps.Copy(groups, more)
+	return append(known, detached...), groups, cmp.Or(err, moreErr)
 }
 
 // servesAnother reports whether someone has put the group behind another load balancer. A

@@ -53,6 +53,7 @@ type Account struct {
 	Imports *Certificates
 
 	Caches    *Caches
+	ahead     calls.Ahead[string, sighting]
 	podGroups expiring.Map[podKey, []string]
 	roles     roleCache
 	// BackendUse is held for reading while a load balancer is given the backend

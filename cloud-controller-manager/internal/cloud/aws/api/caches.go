@@ -18,6 +18,10 @@ const keepFor = 24 * time.Hour
 type Caches struct {
 	// Created holds when this process made a resource, so that a call can wait for AWS to show it.
 	Created expiring.Map[string, time.Time]
+	// Provisioning holds the tags of each load balancer that this process has created and AWS is still at work on.
+	Provisioning expiring.Map[string, resource.Tags]
+	// written holds when a request on a resource last ended.
+	written expiring.Map[string, time.Time]
 	// absent holds the ARNs that were deleted or not found.
 	absent expiring.Map[string, struct{}]
 	// interfaceGroups holds the security groups of each instance's primary interface.
@@ -38,6 +42,8 @@ type Caches struct {
 func newCaches() *Caches {
 	return &Caches{
 		Created:         expiring.New[string, time.Time](resource.VisibilityTime),
+		Provisioning:    expiring.New[string, resource.Tags](DriftInterval),
+		written:         expiring.New[string, time.Time](time.Minute),
 		absent:          expiring.New[string, struct{}](DriftInterval),
 		interfaceGroups: expiring.New[string, []string](keepFor),
 		holders:         expiring.New[netip.Prefix, Interface](DriftInterval),
@@ -51,6 +57,9 @@ func newCaches() *Caches {
 }
 
 func (c *Caches) NoteCreated(id string) { c.Created.Set(id, time.Now()) }
+
+// NoteWritten outdates what was read ahead.
+func (c *Caches) NoteWritten(arn string) { c.written.Set(arn, time.Now()) }
 
 func (c *Caches) NoteAbsent(arn string) { c.absent.Set(arn, struct{}{}) }
 

@@ -93,19 +93,12 @@ func (a *Account) ReadTargetGroups(ctx context.Context, arns []string, cached bo
 	return groups, err
 }
 
-// ReadLoadBalancer returns nil for tags that AWS does not show yet.
-func (a *Account) ReadLoadBalancer(ctx context.Context, arn string) (elbtypes.LoadBalancer, resource.Tags, error) {
-	states, tagged, err := readWithTags(ctx, a, a.LoadBalancerReader, []string{arn})
-	state, exists := states[arn]
-	if err == nil && !exists {
-		err = a.LoadBalancerReader.notFound(arn)
-	}
-	return state, tagged[arn], err
-}
-
 // readWithTags returns those that exist, and the tags of these. It asks for both at once, except
 // for what was absent lately: a missing ID fails a whole request, and finding it takes several more.
 func readWithTags[V any](ctx context.Context, a *Account, reader *Reader[V], arns []string) (states map[string]V, tagged map[string]resource.Tags, err error) {
+	if len(arns) == 0 {
+		return nil, nil, nil
+	}
 	var tagErr error
 	read := func() { states, err = reader.Some(ctx, arns...) }
 	if slices.ContainsFunc(arns, a.Caches.wasAbsent) {
@@ -209,6 +202,22 @@ func (r *Reader[V]) fetchInto(ctx context.Context, all answers[V], ids []string)
 			all.failed[id] = err
 		}
 	}
+}
+
+// atOnce waits for no other reader, and leaves out what it cannot read.
+func (r *Reader[V]) atOnce(ctx context.Context, ids []string) map[string]V {
+	var parts []answers[V]
+	var requests []func()
+	for chunk := range slices.Chunk(ids, r.size) {
+		part := answers[V]{found: map[string]V{}, failed: map[string]error{}}
+		parts, requests = append(parts, part), append(requests, func() { r.fetchInto(ctx, part, chunk) })
+	}
+	calls.Together(ctx, requests...)
+	found := map[string]V{}
+	for _, part := range parts {
+		maps.Copy(found, part.found)
+	}
+	return found
 }
 
 // Some returns those that exist.

@@ -175,6 +175,9 @@ func (a *Account) GroupIDsByName(ctx context.Context, wanted ...resource.Securit
 
 // deleteBackendIfUnused leaves the group to others who have come to rely on it.
 func (a *Account) deleteBackendIfUnused(ctx context.Context, id string) error {
+	if _, deleted := a.Caches.DeletedBackends.Get(id); deleted {
+		return nil
+	}
 	if users, err := a.LoadBalancersWith(ctx, id); err != nil || len(users) > 0 {
 		return err
 	}
