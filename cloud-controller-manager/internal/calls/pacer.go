@@ -30,14 +30,6 @@ func WithPriority(ctx context.Context, priority Priority) context.Context {
 	return context.WithValue(ctx, priorityKey{}, priority)
 }
 
-// Hastened makes the calls under ctx urgent, unless nobody is waiting on them.
-func Hastened(ctx context.Context) context.Context {
-	if priorityOf(ctx) == Background {
-		return ctx
-	}
-	return WithPriority(ctx, Urgent)
-}
-
 func priorityOf(ctx context.Context) Priority {
 	if priority, ok := ctx.Value(priorityKey{}).(Priority); ok {
 		return priority

@@ -113,6 +113,8 @@ type Result struct {
 	WakeAt time.Time
 	// Provisioning is set if the next poll reads only the load balancer's state.
 	Provisioning bool
+	// Ended orders the passes over a Service. It is zero if there was none.
+	Ended time.Time
 }
 
 // unchanged is the result for a caller whose change an earlier pass has dealt
@@ -212,6 +214,7 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	}
 	cache.removed = p.removing && p.complete()
 	cache.inputs, cache.nodeEpoch, cache.result = inputsOf(p.service), epoch, p.result()
+	cache.result.Ended = time.Now()
 	cache.result.Provisioning = cache.result.Next == plan.Poll && cache.settled && !p.hasPodTargets() && cache.result.WakeAt.IsZero()
 	if r.Lodges(p.service) {
 		cache.nodes = 0

@@ -58,7 +58,9 @@ type Client struct {
 
 // Observe reads what planning a pool needs, apart from its pods.
 func (c Client) Observe(ctx context.Context, registry Registry, pool Pool, nodes model.Nodes) (o Observed) {
-	ctx = calls.Hastened(ctx)
+	if !calls.IsBackground(ctx) {
+		ctx = calls.WithPriority(ctx, calls.Urgent)
+	}
 	o.Registered = model.ReadOf(registry.Registered(ctx))
 	if wanted := pool.wantedNodes(nodes); pool.Nodes != nil && (len(wanted) == 0 || nodes.Partial) {
 		if unwanted := missingFrom(wanted, o.Registered.Value); len(unwanted) > 0 {

@@ -169,6 +169,7 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger reco
 	case plan.Unchanged:
 	case plan.Rest:
 		c.resetBackoff(service.UID)
+		c.cancelPoll(service.UID, result)
 	case plan.Poll:
 		c.retries.Forget(service.UID)
 		c.poll(service, result)

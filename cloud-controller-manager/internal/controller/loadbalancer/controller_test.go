@@ -72,3 +72,22 @@ func TestWorkersDoNotWaitForTheNextBurstOfNodes(t *testing.T) {
 		c.nodes.wait(t.Context())
 	})
 }
+
+func TestAPassThatLeavesNothingUndoneCancelsOnlyEarlierPolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, web, _ := failingPasses(t)
+		now := time.Now()
+		earlier, later := reconcile.Result{Ended: now.Add(-time.Second)}, reconcile.Result{Ended: now.Add(time.Second)}
+
+		c.poll(web, reconcile.Result{Ended: now})
+		c.cancelPoll(web.UID, earlier)
+		assert.True(t, c.isPending(web.UID), "the poll is a later pass's")
+		c.cancelPoll(web.UID, later)
+		assert.Empty(t, c.pending)
+
+		c.poll(web, reconcile.Result{Ended: now})
+		c.followUp(web, now.Add(time.Minute))
+		c.cancelPoll(web.UID, later)
+		assert.True(t, c.isPending(web.UID), "a retry has taken the poll's place")
+	})
+}

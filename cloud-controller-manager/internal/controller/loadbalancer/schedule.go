@@ -22,6 +22,8 @@ type work struct {
 	inputChanged bool
 	// followUp, if set, is when the last pass wanted another.
 	followUp time.Time
+	// polledBy is when that pass ended, if it wanted a poll.
+	polledBy time.Time
 	// wake, if set, is when a wait is over. Drift checks go on until then.
 	wake time.Time
 	// deleted is the last state of a Service that was deleted before its load balancer.
@@ -33,7 +35,9 @@ func (c *Controller) update(uid types.UID, edit func(*work)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w := c.pending[uid]
-	edit(&w)
+	if edit(&w); w.followUp.IsZero() {
+		w.polledBy = time.Time{}
+	}
 	if c.pending[uid] = w; w == (work{}) {
 		delete(c.pending, uid)
 	}
@@ -121,7 +125,7 @@ func (c *Controller) shareOutcome(service *v1.Service, result reconcile.Result) 
 }
 
 func (c *Controller) followUp(service *v1.Service, at time.Time) {
-	c.update(service.UID, func(w *work) { w.followUp = at })
+	c.update(service.UID, func(w *work) { w.followUp, w.polledBy = at, time.Time{} })
 	c.queue.AddAfter(keyOf(service), time.Until(at))
 }
 
@@ -132,9 +136,18 @@ func (c *Controller) poll(service *v1.Service, result reconcile.Result) {
 		at = c.polls.sooner(service.UID, at, c.reconciler.ReadTogether())
 	}
 	c.update(service.UID, func(w *work) {
-		w.followUp = at
+		w.followUp, w.polledBy = at, result.Ended
 		if c.beats[at] = append(c.beats[at], service); len(c.beats[at]) == 1 {
 			time.AfterFunc(time.Until(at), func() { c.beat(at) })
+		}
+	})
+}
+
+// cancelPoll is for a pass that found nothing left to wait for. A poll that came after it would read everything again.
+func (c *Controller) cancelPoll(uid types.UID, result reconcile.Result) {
+	c.update(uid, func(w *work) {
+		if !w.polledBy.IsZero() && w.polledBy.Before(result.Ended) {
+			w.followUp = time.Time{}
 		}
 	})
 }
