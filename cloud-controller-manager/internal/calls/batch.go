@@ -117,8 +117,24 @@ func (b *Batch[K, V]) join(ctx context.Context, keys []K) (_ *round[K, V], count
 	if counted = crowd != nil && crowd == r.crowd; counted {
 		r.waiting++
 		crowd.move(-1)
+		b.closeIfComplete(r)
 	}
 	return r, counted
+}
+
+// closeIfComplete is for a round that the whole crowd has joined, while other reads of theirs are under way. It needs b.mu held.
+func (b *Batch[K, V]) closeIfComplete(r *round[K, V]) {
+	switch arriving, all := r.crowd.allAmong(r.waiting); {
+	case b.open != r || b.serial || !all:
+	case arriving <= 0:
+		b.closeRound()
+	default:
+		time.AfterFunc(arriving, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.closeIfComplete(r)
+		})
+	}
 }
 
 // closeRound needs b.mu held.

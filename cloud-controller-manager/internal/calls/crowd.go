@@ -10,9 +10,9 @@ import (
 // no more has arrived lately, a batch gains nothing by staying open. The zero value is ready to use.
 type Crowd struct {
 	mu sync.Mutex
-	// moving counts the goroutines that do not wait in a batch.
-	moving    int
-	lastEntry time.Time
+	// members counts those who have entered, and moving their goroutines that do not wait in a batch.
+	members, moving int
+	lastEntry       time.Time
 	// halt is closed once the crowd stands still, and is then replaced when it moves again.
 	halt   chan struct{}
 	halted bool
@@ -23,10 +23,22 @@ type crowdKey struct{}
 // Enter counts the calling goroutine in until it calls leave. Use Together for any that it starts.
 func (c *Crowd) Enter(ctx context.Context) (_ context.Context, leave func()) {
 	c.mu.Lock()
-	c.lastEntry = time.Now()
+	c.members, c.lastEntry = c.members+1, time.Now()
 	c.mu.Unlock()
 	c.move(1)
-	return context.WithValue(ctx, crowdKey{}, c), func() { c.move(-1) }
+	return context.WithValue(ctx, crowdKey{}, c), func() {
+		c.mu.Lock()
+		c.members--
+		c.mu.Unlock()
+		c.move(-1)
+	}
+}
+
+// allAmong reports whether so many callers are the whole crowd, and for how much longer more may be arriving.
+func (c *Crowd) allAmong(callers int) (arriving time.Duration, all bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Until(c.lastEntry.Add(burstLull)), callers >= c.members
 }
 
 // crowdOf returns nil for work outside any crowd.

@@ -54,6 +54,19 @@ func TestACrowdGathersOnlyOnce(t *testing.T) {
 	})
 }
 
+func TestARoundThatAllHaveJoinedWaitsForNoOtherCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reads atomic.Int32
+		first, second := slowRead(&reads), slowRead(&reads)
+		took := inCrowd(t, func(ctx context.Context, _ int) {
+			_, _ = first.Do(ctx)
+			Together(ctx, func() { _, _ = second.Do(ctx) }, func() { time.Sleep(roundTrip) })
+		})
+		assert.EqualValues(t, 2, reads.Load())
+		assert.Equal(t, burstLull+2*roundTrip, took)
+	})
+}
+
 func TestACrowdWaitsForStragglersButNotForTheStuck(t *testing.T) {
 	for delay, want := range map[time.Duration]int32{burstLull / 2: 2, time.Minute: 3} {
 		synctest.Test(t, func(t *testing.T) {

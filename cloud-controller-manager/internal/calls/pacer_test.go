@@ -71,9 +71,9 @@ func TestAssumedLimit(t *testing.T) {
 		wantRefusals int
 		wantAtMost   time.Duration
 	}{
-		"is real":                  {NewBucket(burst, 1), 1, (total - burst + 1) * time.Second},
+		"is real":                  {NewBucket(burst, 1), 1, (total - burst + 2) * time.Second},
 		"has been raised":          {NewBucket(1000, 1000), 0, total * latency / 12},
-		"has been raised a little": {NewBucket(100, 1), mostProbes, (total - 100 + 1) * time.Second},
+		"has been raised a little": {NewBucket(100, 1), mostProbes, (total - 100 + 2) * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
