@@ -29,14 +29,6 @@ func TestCallBudgets(t *testing.T) {
 				Phases: []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.JoinByTag, bench.Delete}},
 			[]budget{{1, 0, 2, 5}, {0, 0, 0, 17}, {1, 0, 0, 17}, {0, 1, 0, 17}, {1, 0, 1, 2}},
 		},
-		{
-			bench.Workload{Name: "aws", Cloud: sandbox.AWSName, Phases: []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.Delete}},
-			[]budget{{6, 2, 4, 10}, {0, 0, 4, 80}, {1, 0, 1, 30}, {4, 10, 9, 10}},
-		},
-		{
-			bench.Workload{Name: "aws pods", Cloud: sandbox.AWSName, PodsPerService: 3, Phases: []bench.Phase{bench.Create, bench.ReplacePod}},
-			[]budget{{6, 2, 6, 10}, {0, 2, 0, 2}},
-		},
 	} {
 		t.Run(test.work.Name, func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,56 @@
+package services
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/bench"
+)
+
+// awsBudget is for 20 Services, and within a tenth of what they take when they come or go in one burst. On a
+// loaded machine they come apart, and each further burst needs reads of its own. One listing begins each.
+type awsBudget struct {
+	calls    int
+	listing  string
+	perBurst int
+}
+
+func TestCallBudgetsOnAWS(t *testing.T) {
+	t.Parallel()
+	const services, classics, groups = 20, "classic:DescribeLoadBalancers", "DescribeSecurityGroups"
+	lifecycle := []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.Delete}
+	for _, test := range []struct {
+		work    bench.Workload
+		budgets []awsBudget
+	}{
+		{bench.Workload{Name: "nodes", Phases: lifecycle}, []awsBudget{{144, classics, 3}, {calls: 96}, {calls: 48}, {99, groups, 6}}},
+		{bench.Workload{Name: "classic", Classic: true, Phases: lifecycle}, []awsBudget{{118, classics, 4}, {calls: 49}, {calls: 48}, {49, groups, 4}}},
+		{bench.Workload{Name: "pods", PodsPerService: 3, Phases: []bench.Phase{bench.Create, bench.ReplacePod}}, []awsBudget{{144, classics, 3}, {calls: 4}}},
+	} {
+		t.Run(test.work.Name, func(t *testing.T) {
+			t.Parallel()
+			own, err := bench.Fairlead()
+			require.NoError(t, err)
+			test.work.Cloud, test.work.Services, test.work.Nodes = sandbox.AWSName, services, 3
+			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second}
+
+			var results []bench.Result
+			require.NoError(t, run.Measure(t.Context(), func(result bench.Result) { results = append(results, result) }))
+			require.Len(t, results, len(test.budgets))
+			for i, b := range test.budgets {
+				calls, counts := results[i].Calls, map[string]int{}
+				for _, op := range calls.Ops() {
+					counts[op]++
+				}
+				bursts := counts[b.listing]
+				t.Logf("%s: %d calls: %v", results[i].Phase, len(calls), counts)
+				assert.LessOrEqual(t, len(calls), b.calls+b.perBurst*min(max(bursts-1, 0), services-1), results[i].Phase)
+			}
+		})
+	}
+}
