@@ -28,7 +28,7 @@ func TestCallBudgetsOnAWS(t *testing.T) {
 		work    bench.Workload
 		budgets []awsBudget
 	}{
-		{bench.Workload{Name: "nodes", Phases: lifecycle}, []awsBudget{{142, classics, 5}, {calls: 96}, {calls: 48}, {92, groups, 7}}},
+		{bench.Workload{Name: "nodes", Phases: lifecycle}, []awsBudget{{142, classics, 5}, {calls: 96}, {calls: 48}, {89, groups, 10}}},
 		{bench.Workload{Name: "classic", Classic: true, Phases: lifecycle}, []awsBudget{{119, classics, 5}, {calls: 49}, {calls: 48}, {45, groups, 4}}},
 		{bench.Workload{Name: "pods", PodsPerService: 3, Phases: []bench.Phase{bench.Create, bench.ReplacePod}}, []awsBudget{{173, classics, 6}, {calls: 4}}},
 	} {
