@@ -3,7 +3,9 @@ package services
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -39,6 +41,55 @@ func TestStandbyFinishesWhatTheLeaderBegan(t *testing.T) {
 		}
 		assert.Equal(t, harness.AddressOf(staying), harness.AddressOf(w.Get(staying)))
 		assert.ElementsMatch(t, []string{w.IDOf(staying), w.IDOf(late)}, w.LoadBalancerIDs())
+		standby.Stop()
+		assert.Zero(t, standby.ExitCode())
+	})
+}
+
+func TestATerminatedLeaderFreesItsLeasesAfterItsLastWrite(t *testing.T) {
+	harness.OnEveryCloud(t, func(t *testing.T, w *harness.World) {
+		// These Leases never expire, so only a release lets the standby in.
+		args := []string{"--leader-elect=true", "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=50m", harness.NoDriftChecks}
+		if _, isAWS := w.Cloud.(*sandbox.AWS); isAWS { // One of the two worlds is enough for the second Lease.
+			args = append(args, "--enable-leader-migration")
+		}
+		leaderCalls := w.TapKubernetes()
+		w.Start(args...)
+		leader, web := w.Controller, w.Serve("web")
+		w.TapKubernetes()
+		standby := w.Launch(sandbox.Settings{})
+		isRenewal := func(call tap.Call) bool {
+			return call.Op == "PUT leases" && strings.HasPrefix(call.Resource, "kube-system/cloud-")
+		}
+		isRelease := func(call tap.Call) bool { return isRenewal(call) && strings.Contains(call.Body, `"holderIdentity":""`) }
+
+		held := w.Hold(w.Cloud.Tap(), w.Words.Register)
+		w.JoinNode("node-3")
+		held.Await()
+		require.NoError(t, syscall.Kill(leader.Pid(), syscall.SIGTERM))
+		w.Await("the leader is stopping", func() error { return harness.Same(true, strings.Contains(w.Log(), "Stopping once the writes")) })
+		late, before := w.Create("late"), len(leaderCalls.Calls().Where(isRenewal))
+		w.Await("it goes on renewing", func() error { return harness.Same(true, len(leaderCalls.Calls().Where(isRenewal)) >= before+2) })
+		require.Empty(t, leaderCalls.Calls().Where(isRelease))
+		require.Empty(t, w.Get(late).Finalizers, "a leader that is stopping starts no write")
+
+		held.Release()
+		require.Zero(t, w.AwaitExit(leader))
+		writes := leaderCalls.Calls().Writes()
+		first := slices.IndexFunc(writes, isRelease)
+		require.Positive(t, first)
+		assert.Equal(t, writes[first:], writes.Where(isRelease), "only releases follow a release")
+		for _, service := range []*v1.Service{web, late} {
+			w.AwaitTraffic(w.AwaitReady(service), 80, "node-1", "node-2", "node-3")
+		}
+
+		idle := w.Launch(sandbox.Settings{})
+		w.Await("a third is waiting", func() error {
+			return harness.Same(3, strings.Count(w.Log(), `acquire leader lease..." lock="kube-system/cloud-controller-manager"`))
+		})
+		idle.Stop()
+		assert.Zero(t, idle.ExitCode())
+		assert.Len(t, writes.Where(isRelease), strings.Count(w.Log(), "Released the Lease"), "a standby has nothing to release")
 		standby.Stop()
 		assert.Zero(t, standby.ExitCode())
 	})

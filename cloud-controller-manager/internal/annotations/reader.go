@@ -101,6 +101,14 @@ func (r *Reader) Ignored() []string {
 // Unknown describes the keys that look like ours but are in none of the
 // registries, each with the nearest known key. One that is almost a restriction is also a problem.
 func (r *Reader) Unknown(registries ...*Registry) []string {
+	unknown := slices.DeleteFunc(slices.Sorted(maps.Keys(r.values)), func(name string) bool {
+		return slices.ContainsFunc(registries, func(registry *Registry) bool {
+			return slices.ContainsFunc(registry.entries, func(e entry) bool { return e.matches(name) })
+		})
+	})
+	if len(unknown) == 0 {
+		return nil
+	}
 	var known []entry
 	var prefixes []string
 	for _, registry := range registries {
@@ -108,10 +116,7 @@ func (r *Reader) Unknown(registries ...*Registry) []string {
 		prefixes = append(prefixes, registry.Prefixes...)
 	}
 	var notes []string
-	for _, name := range slices.Sorted(maps.Keys(r.values)) {
-		if slices.ContainsFunc(known, func(e entry) bool { return e.matches(name) }) {
-			continue
-		}
+	for _, name := range unknown {
 		if why := lacking(name, registries); why != "" {
 			r.Unused(name, why)
 			continue

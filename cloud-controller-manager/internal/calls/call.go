@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/url"
 	"time"
 )
@@ -83,7 +84,18 @@ type Access struct {
 }
 
 // Leader is a process that takes part in an election.
-type Leader interface{ Leading() bool }
+type Leader interface {
+	// BeginWrite fails unless the process leads. It does not give up the lead before the write has ended.
+	BeginWrite() (EndWrite, error)
+}
+
+// EndWrite must be called once for each write. A write that is not answered may yet take effect.
+type EndWrite func(answered bool)
+
+// Answered reports whether a round trip's outcome shows that the server is done with the request.
+func Answered(response *http.Response, err error) bool {
+	return err == nil && response.StatusCode < http.StatusInternalServerError
+}
 
 // ReadOnly keeps a mistake in a dry run from reaching the account.
 var (
@@ -95,14 +107,18 @@ var (
 func WhileLeading(leader Leader) Access { return Access{writes: true, leader: leader} }
 
 // Permit returns an *Error for a call that must not be sent. It belongs after any wait for the rate limit.
-func (a Access) Permit(op string, writes bool) error {
+func (a Access) Permit(op string, writes bool) (EndWrite, error) {
 	switch {
 	case writes && !a.writes:
-		return &Error{Op: op, Kind: Denied, Message: "not sent: this command only reads"}
-	case writes && a.leader != nil && !a.leader.Leading():
-		return &Error{Op: op, Kind: Busy, Message: "not sent: the leader's Lease may have expired"}
+		return nil, &Error{Op: op, Kind: Denied, Message: "not sent: this command only reads"}
+	case writes && a.leader != nil:
+		end, err := a.leader.BeginWrite()
+		if err != nil {
+			return nil, &Error{Op: op, Kind: Busy, Message: err.Error()}
+		}
+		return end, nil
 	default:
-		return nil
+		return func(bool) {}, nil
 	}
 }
 

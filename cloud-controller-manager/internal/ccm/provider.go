@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -47,6 +49,8 @@ type Options struct {
 	DriftInterval time.Duration
 	// OrphanInterval is zero if orphans are not counted.
 	OrphanInterval time.Duration
+	// LeaderMigration is set if the leader takes a second Lease after the first.
+	LeaderMigration bool
 }
 
 // Provider is the cloudprovider.Interface of every cloud. It is built on all
@@ -61,6 +65,10 @@ type Provider struct {
 	stop     <-chan struct{}
 	machines *machines.Directory
 	events   report.Events
+
+	// The framework calls Initialize and SetInformers once for each Lease, and those calls may overlap.
+	initialized, informed sync.Once
+	leasesHeld            atomic.Int32
 
 	// ready is closed once the fields below it are set.
 	ready      chan struct{}
@@ -80,18 +88,27 @@ func New(name string, account cloud.Account, options Options) *Provider {
 
 // Initialize implements cloudprovider.Interface.
 func (p *Provider) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
-	p.config, p.client, p.stop = clients.ConfigOrDie(clientName), clients.ClientOrDie(clientName), stop
+	p.initialized.Do(func() {
+		p.config, p.client, p.stop = clients.ConfigOrDie(clientName), clients.ClientOrDie(clientName), stop
+	})
 }
 
 // SetInformers implements cloudprovider.InformerUser. It must not wait for the
 // caches, which start only after it returns.
 func (p *Provider) SetInformers(factory informers.SharedInformerFactory) {
 	services, nodes := factory.Core().V1().Services(), factory.Core().V1().Nodes()
-	utilruntime.Must(nodes.Informer().SetTransform(trim)) // It fails only once the factory has started.
-	p.machines = machines.NewDirectory(p.account, nodes.Lister())
-	p.events.Recorder = p.newRecorder(wait.ContextForChannel(p.stop))
-	if o := p.options; o.Scope.Classless || len(o.Scope.Classes) > 0 || o.ExternalServices || o.Bindings || o.LBCBindings || o.FirewallRules {
-		utilruntime.Must(services.Informer().SetTransform(trim))
+	o := p.options
+	serves := o.Scope.Classless || len(o.Scope.Classes) > 0 || o.ExternalServices || o.Bindings || o.LBCBindings || o.FirewallRules
+	p.informed.Do(func() {
+		utilruntime.Must(nodes.Informer().SetTransform(trim)) // It fails only once the factory has started.
+		if serves {
+			utilruntime.Must(services.Informer().SetTransform(trim))
+		}
+		p.machines = machines.NewDirectory(p.account, nodes.Lister())
+		p.events.Recorder = p.newRecorder(wait.ContextForChannel(p.stop))
+	})
+	// Until the second Lease is ours, its holder may be serving the load balancers.
+	if holdsAll := p.leasesHeld.Add(1) > 1 || !o.LeaderMigration; serves && holdsAll {
 		go p.start(wait.ContextForChannel(p.stop), services, nodes)
 	}
 }
@@ -134,7 +151,7 @@ func (p *Provider) Routes() (cloudprovider.Routes, bool) { return nil, false }
 const startTimeout = 30 * time.Second
 
 func (p *Provider) start(ctx context.Context, services coreinformers.TypedServiceInformer, nodes coreinformers.TypedNodeInformer) {
-	if !cache.WaitForCacheSync(ctx.Done(), services.Informer().HasSynced, nodes.Informer().HasSynced) {
+	if !cache.WaitFor(ctx, "", services.Informer().HasSyncedChecker(), nodes.Informer().HasSyncedChecker()) {
 		return
 	}
 	parts := wiring.Parts{

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 	kubeversion "k8s.io/apimachinery/pkg/version"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
@@ -41,6 +42,8 @@ const (
 	nodeWorkers    = 16
 	clientQPS      = 500
 	clientBurst    = 1000
+	// A standby asks for the Lease after up to 2.2 times this.
+	electionRetry = 750 * time.Millisecond
 )
 
 // NewCommand returns the command. It runs until it is interrupted or terminated.
@@ -52,6 +55,7 @@ func NewCommand() (*cobra.Command, error) {
 	opts.ServiceController.ConcurrentServiceSyncs = serviceWorkers
 	opts.NodeController.ConcurrentNodeSyncs = nodeWorkers
 	opts.Generic.ClientConnection.QPS, opts.Generic.ClientConnection.Burst = clientQPS, clientBurst
+	opts.Generic.LeaderElection.RetryPeriod.Duration = electionRetry
 	// Existing roles do not all allow the look-up of the client CA. Tokens still work without it.
 	opts.Authentication.TolerateInClusterLookupFailure = true
 
@@ -79,9 +83,11 @@ func NewCommand() (*cobra.Command, error) {
 
 	var cloud cloudprovider.Interface
 	stopped := make(chan struct{})
-	leader := &fence{election: &opts.Generic.LeaderElection}
+	leader := newFence(&opts.Generic.LeaderElection)
+	leases := make(chan coordinationclient.LeaseInterface, 1)
 	initialize := func(completed *config.CompletedConfig) cloudprovider.Interface {
-		completed.Kubeconfig.Wrap(leader.wrap)
+		leases <- fenceClients(completed, leader)
+		dropStartupPages()
 		return cloud
 	}
 	command := app.NewCloudControllerManagerCommand(opts, initialize, controllers, names.CCMControllerAliases(), flagSets, stopped)
@@ -93,6 +99,7 @@ func NewCommand() (*cobra.Command, error) {
 	command.PreRunE = func(*cobra.Command, []string) error {
 		printVersionIfAsked(command)
 		klog.SetLogFilter(versionFilter{})
+		tuneCollector(os.Getenv)
 		// Only the controller traps signals: the subcommands end at once.
 		ctx, untrap := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 		context.AfterFunc(ctx, func() { untrap(); close(stopped) })
@@ -122,8 +129,35 @@ func NewCommand() (*cobra.Command, error) {
 			return err
 		}
 		shared.CloudProvider.Name = chosen.Name()
-		cloud = ccm.New(chosen.Name(), account, ccm.Options{Options: served, DriftInterval: driftInterval, OrphanInterval: orphanInterval})
+		cloud = ccm.New(chosen.Name(), account, ccm.Options{
+			Options: served, DriftInterval: driftInterval, OrphanInterval: orphanInterval,
+			LeaderMigration: opts.Generic.LeaderElection.LeaderElect && opts.Generic.LeaderMigration.Enabled,
+		})
 		return listen(ctx, account.Profile().Listeners)
+	}
+	run := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if !opts.Generic.LeaderElection.LeaderElect {
+			return run(command, args)
+		}
+		// On a signal the framework stops neither the controllers nor the election. Under leader migration, a standby does not even return.
+		ended := make(chan error, 1)
+		go func() { ended <- run(command, args) }()
+		select {
+		case err := <-ended:
+			if err != nil {
+				return err
+			}
+		case <-stopped:
+		}
+		select {
+		case unfenced := <-leases:
+			if err := leader.resign(unfenced); err != nil {
+				klog.InfoS("Leaving the leader's Lease to expire", "why", err)
+			}
+		default: // The election has not begun.
+		}
+		return nil
 	}
 	return command, nil
 }

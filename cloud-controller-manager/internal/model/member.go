@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -80,8 +81,12 @@ func AuthorsOf(service *v1.Service, key string) Authors {
 	var a Authors
 	path := fieldpath.MakePathOrDie("metadata", "annotations", key)
 	for _, entry := range service.ManagedFields {
+		// Parsing is costly, and most entries do not mention the key.
+		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(key)) {
+			continue
+		}
 		var fields fieldpath.Set
-		if entry.FieldsV1 == nil || fields.FromJSON(entry.FieldsV1.GetRawReader()) != nil || !fields.Has(path) {
+		if fields.FromJSON(entry.FieldsV1.GetRawReader()) != nil || !fields.Has(path) {
 			continue
 		}
 		switch {

@@ -86,10 +86,13 @@ type guard struct {
 }
 
 func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := g.access.Permit(request.Method+" "+request.URL.Path, request.Method != http.MethodGet); err != nil {
+	end, err := g.access.Permit(request.Method+" "+request.URL.Path, request.Method != http.MethodGet)
+	if err != nil {
 		return nil, err
 	}
-	return g.next.RoundTrip(request)
+	response, err := g.next.RoundTrip(request)
+	end(calls.Answered(response, err))
+	return response, err
 }
 
 type bearer struct {

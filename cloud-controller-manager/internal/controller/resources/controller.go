@@ -213,7 +213,7 @@ func (c *Controller[T]) Watch(ctx, lifetime context.Context) error {
 		return nil
 	}
 	go c.informer.RunWithContext(lifetime)
-	if !cache.WaitForCacheSync(ctx.Done(), c.informer.HasSynced) {
+	if !cache.WaitFor(ctx, "", c.informer.HasSyncedChecker()) {
 		return fmt.Errorf("watch %s: %w", c.kind.label(), ctx.Err())
 	}
 	return nil

@@ -30,7 +30,7 @@ import (
 
 // Client is the SDK with pacing and classified errors.
 type Client struct {
-	EC2     *ec2.Client
+	EC2     *EC2
 	ELB     *elb.Client
 	Classic *elbv1.Client
 	ACM     *acm.Client
@@ -61,9 +61,11 @@ func (c *Client) pace(stack *middleware.Stack) error {
 		out middleware.InitializeOutput, metadata middleware.Metadata, err error,
 	) {
 		err = calls.Do(ctx, action, func(ctx context.Context) (err error) {
-			if err := c.access.Permit(action, !onlyAsks(action, in.Parameters)); err != nil {
+			end, err := c.access.Permit(action, !onlyAsks(action, in.Parameters))
+			if err != nil {
 				return err
 			}
+			defer func() { end(!calls.Is(err, calls.Unavailable)) }()
 			if out, metadata, err = next.HandleInitialize(ctx, in); err != nil {
 				return Classify(action, err)
 			}
@@ -203,7 +205,7 @@ func (c *Config) newClient(base sdk.Config) *Client {
 			elbOptions = append(elbOptions, elb.WithSigV4SigningName(override.SigningName))
 		}
 	}
-	made.EC2, made.ELB = ec2.NewFromConfig(base, ec2Options...), elb.NewFromConfig(base, elbOptions...)
+	made.EC2, made.ELB = newEC2(ec2.NewFromConfig(base, ec2Options...)), elb.NewFromConfig(base, elbOptions...)
 
 	// Both versions of the API are at one address, so a set-up that names only the newer one's holds for both.
 	newer := made.ELB.Options()
