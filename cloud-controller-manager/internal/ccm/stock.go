@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/util/feature"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -16,6 +17,7 @@ import (
 	servicecontroller "k8s.io/cloud-provider/controllers/service"
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
 )
 
 // StockServiceController starts the stock service controller as the framework
@@ -28,6 +30,11 @@ func StockServiceController(init app.ControllerInitContext, completed *config.Co
 			services, mergedNodes{informers.Nodes()}, settings.KubeCloudShared.ClusterName, feature.DefaultFeatureGate)
 		if err != nil {
 			return nil, false, fmt.Errorf("set up the service controller: %w", err)
+		}
+		if nodes, err := syncedNodesOf(stock); err != nil {
+			klog.ErrorS(err, "Some memory will stay in use for each deleted Service")
+		} else {
+			go wait.Until(func() { nodes.prune(services.Informer().GetStore()) }, pruneInterval, ctx.Done())
 		}
 		go stock.Run(ctx, int(settings.ServiceController.ConcurrentServiceSyncs), shared.ControllerManagerMetrics)
 		return nil, true, nil

@@ -10,7 +10,7 @@ import (
 
 // Follow has a Service's changes reported from now on, and returns when its EndpointSlices were last written.
 func (w *Watcher) Follow(ctx context.Context, service cache.ObjectName) (changed time.Time, _ error) {
-	w.asked.Set(service, struct{}{})
+	w.ask(service)
 	informer := w.slices()
 	if err := synced(ctx, informer, "EndpointSlices"); err != nil {
 		return changed, err

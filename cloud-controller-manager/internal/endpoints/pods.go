@@ -136,9 +136,11 @@ func (w *Watcher) podsIn(namespace string) podInformer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.pods[namespace] == nil {
-		w.pods[namespace] = run(w.lifetime, coreinformers.NewTypedPodInformer(w.client, namespace, 0, nil), w.trimPod, w.podChanged)
+		ctx, stop := context.WithCancel(w.lifetime)
+		w.pods[namespace] = &podWatch{stop: stop, informer: run(ctx, coreinformers.NewTypedPodInformer(w.client, namespace, 0, nil), w.trimPod, w.podChanged)}
 	}
-	return w.pods[namespace]
+	w.pods[namespace].lastUse = time.Now()
+	return w.pods[namespace].informer
 }
 
 func (w *Watcher) podChanged(pod *v1.Pod) {

@@ -59,14 +59,14 @@ type Watcher struct {
 	predecessor Predecessor
 
 	mu        sync.Mutex
-	pods      map[string]podInformer
+	pods      map[string]*podWatch
 	listeners []func(service cache.ObjectName)
 }
 
 // NewWatcher returns a watcher whose watches last until ctx ends.
 func NewWatcher(ctx context.Context, client kubernetes.Interface) *Watcher {
 	w := &Watcher{
-		lifetime: ctx, client: client, pods: map[string]podInformer{},
+		lifetime: ctx, client: client, pods: map[string]*podWatch{},
 		specs:       expiring.New[types.UID, podSpec](specKeptFor),
 		variables:   expiring.New[variableKey, string](specKeptFor),
 		asked:       expiring.New[cache.ObjectName, struct{}](interestLasts),
@@ -81,6 +81,7 @@ func NewWatcher(ctx context.Context, client kubernetes.Interface) *Watcher {
 			byUnreadyPod: unreadyPods,
 		})
 		go wait.UntilWithContext(ctx, w.recheck, time.Second)
+		go wait.Until(w.stopIdleWatches, time.Minute, ctx.Done())
 		return run(ctx, informer, trimSlice, func(slice *discoveryv1.EndpointSlice) { w.changed(serviceOf(slice)) })
 	})
 	return w
@@ -124,7 +125,7 @@ func run[T interface {
 func synced(ctx context.Context, informer cache.SharedIndexInformer, what string) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	if !informer.HasSynced() && !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+	if !informer.HasSynced() && !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
 		return fmt.Errorf("cannot list and watch %s; check Fairlead's permissions", what)
 	}
 	return nil
@@ -174,7 +175,7 @@ func (w *Watcher) Resolve(ctx context.Context, source model.PodSource) ([]model.
 }
 
 func (w *Watcher) endpointsOf(ctx context.Context, source model.PodSource) ([]model.Endpoint, error) {
-	w.asked.Set(cache.NamespacedNameAsObjectName(source.Service), struct{}{})
+	w.ask(cache.NamespacedNameAsObjectName(source.Service))
 	informer := w.slices()
 	if err := synced(ctx, informer, "EndpointSlices"); err != nil {
 		return nil, err

@@ -155,7 +155,10 @@ func (r *Reconciler) dueSince(service *v1.Service, trigger Trigger, cache *passC
 }
 
 // Forget drops what is cached about a Service that no longer exists.
-func (r *Reconciler) Forget(uid types.UID) { r.caches.forget(uid) }
+func (r *Reconciler) Forget(uid types.UID) {
+	r.caches.forget(uid)
+	r.Endpoints.Forget(uid)
+}
 
 // Sync runs a pass over a Service's load balancer. known only says which Service: it may be stale, and is never changed.
 func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigger) Result {

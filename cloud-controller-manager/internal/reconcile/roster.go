@@ -86,6 +86,7 @@ func (p *pass) syncRoster(ctx context.Context, key string) *rosterResult {
 	}
 	if len(g.services) == 0 || len(g.roster.Seats) == 0 && g.roster.Replaces != nil {
 		p.rosters.forget(types.UID(key))
+		_ = p.act(func() error { p.Endpoints.Forget(cache.roster.owner); return nil }) // It cannot fail.
 	}
 	return result
 }

@@ -207,6 +207,7 @@ func (c *Controller) TargetsPodsOf(service cache.ObjectName) (uids []types.UID) 
 
 // Forget implements resources.Reconciler.
 func (c *Controller) Forget(uid types.UID) {
+	c.Endpoints.Forget(uid)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.claims, uid)

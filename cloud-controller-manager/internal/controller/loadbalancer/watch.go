@@ -126,6 +126,7 @@ func (c *Controller) serviceChanged(service *v1.Service) {
 }
 
 func (c *Controller) serviceDeleted(service *v1.Service) {
+	c.reconciler.Endpoints.ForgetService(cache.MetaObjectToName(service), c.reconciler.Services)
 	if last := c.reconciler.Vanished(service); last != nil {
 		c.update(service.UID, func(w *work) { w.deleted = last })
 	}
