@@ -30,6 +30,7 @@ type account struct {
 	*client
 
 	allLoadBalancers *calls.Shared[calls.Listing[godo.LoadBalancer]]
+	searches         calls.Spacing
 	lookups          *calls.Batch[string, map[string]*godo.LoadBalancer]
 	lastListing      calls.Recent[map[string]*godo.LoadBalancer]
 	ahead            calls.Ahead[string, *godo.LoadBalancer]
@@ -55,7 +56,12 @@ func Connect(ctx context.Context, getenv func(string) string, access calls.Acces
 	a := &account{config: cfg, client: newClient(cfg), tagger: tagger{last: map[taggedDroplet]tagWrite{}}}
 	a.places = expiring.New[int, loadbalancer.Place](placesKeptFor)
 	calls.ExportHeadroom(a.headroom)
-	a.allLoadBalancers = calls.NewShared(a.listLoadBalancers)
+	a.allLoadBalancers = calls.NewShared(func(ctx context.Context) (calls.Listing[godo.LoadBalancer], error) {
+		if a.loadBalancerPages.Load() > 1 {
+			a.searches.Began()
+		}
+		return a.listLoadBalancers(ctx)
+	})
 	a.lookups = calls.NewBatch(a.lookUpTogether)
 	a.nodeDroplets = calls.NewBatch(a.droplets)
 	a.firewalls = calls.NewShared(func(ctx context.Context) (calls.Listing[godo.Firewall], error) {

@@ -2,6 +2,7 @@ package loadbalancer
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,4 +91,40 @@ func TestAPassThatLeavesNothingUndoneCancelsOnlyEarlierPolls(t *testing.T) {
 		c.cancelPoll(web.UID, later)
 		assert.True(t, c.isPending(web.UID), "a retry has taken the poll's place")
 	})
+}
+
+func TestOnlyANodeThatJoinsAfterACalmIsServedAtOnce(t *testing.T) {
+	const join, leave, moment = true, false, 100 * time.Millisecond
+	for name, test := range map[string]struct {
+		changes []bool
+		gap     time.Duration
+		want    []time.Duration
+	}{
+		"one joins":               {[]bool{join}, 0, []time.Duration{0, time.Second}},
+		"one is replaced":         {[]bool{leave, join}, moment, []time.Duration{moment + time.Second}},
+		"fifty join":              {slices.Repeat([]bool{join}, 50), moment, []time.Duration{0, 49*moment + time.Second}},
+		"they join now and again": {[]bool{join, join}, 2 * time.Second, []time.Duration{0, time.Second, 3 * time.Second}},
+		"they join far apart":     {[]bool{join, join}, time.Minute, []time.Duration{0, time.Second, time.Minute, time.Minute + time.Second}},
+		"constant churn":          {slices.Repeat([]bool{join}, 30), 7 * moment, []time.Duration{0, 100 * moment, 205 * moment}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c, _, _ := failingPasses(t)
+			start, passes := time.Now(), make(chan []time.Duration)
+			go func() {
+				var at []time.Duration
+				for key, ended := c.queue.Get(); !ended; key, ended = c.queue.Get() {
+					at = append(at, time.Since(start))
+					c.queue.Done(key)
+				}
+				passes <- at
+			}()
+			for _, joins := range test.changes {
+				c.nodeChanged(joins)
+				time.Sleep(test.gap)
+			}
+			time.Sleep(time.Minute)
+			c.queue.ShutDown()
+			assert.Equal(t, test.want, <-passes, name)
+		})
+	}
 }

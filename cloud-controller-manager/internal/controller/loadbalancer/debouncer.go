@@ -12,6 +12,8 @@ type burst struct {
 	lull, longest time.Duration
 	// calm is how long after a burst a change counts as the first, which need not wait.
 	calm time.Duration
+	// slowestLull, if set, is how far the lull doubles while bursts follow each other without a calm.
+	slowestLull time.Duration
 }
 
 var (
@@ -20,7 +22,7 @@ var (
 	memberBurst = burst{lull: time.Second, longest: 10 * time.Second}
 	// A deletion needs a read that began after it was asked for. One that waits for
 	// the end of the burst serves them all, and no delete shifts its pages.
-	deletionBurst = burst{lull: 100 * time.Millisecond, longest: 5 * time.Second}
+	deletionBurst = burst{lull: 100 * time.Millisecond, longest: 5 * time.Second, calm: 500 * time.Millisecond, slowestLull: 800 * time.Millisecond}
 )
 
 // debouncer turns a burst of changes into one call.
@@ -30,6 +32,7 @@ type debouncer struct {
 
 	mu          sync.Mutex
 	last, ended time.Time
+	presentLull time.Duration
 	settled     chan struct{} // nil between bursts
 }
 
@@ -46,14 +49,18 @@ func (d *debouncer) touch() (first bool) {
 		return false
 	}
 	d.settled = make(chan struct{})
+	if first = time.Since(d.ended) >= d.calm; first {
+		d.presentLull = 0
+	}
+	d.presentLull = max(min(2*d.presentLull, d.slowestLull), d.lull)
 	go d.await(d.last.Add(d.longest))
-	return time.Since(d.ended) >= d.calm
+	return first
 }
 
 func (d *debouncer) await(latest time.Time) {
 	for {
 		d.mu.Lock()
-		remaining := min(time.Until(d.last.Add(d.lull)), time.Until(latest))
+		remaining := min(time.Until(d.last.Add(d.presentLull)), time.Until(latest))
 		if remaining <= 0 {
 			settled := d.settled
 			d.settled, d.ended = nil, time.Now()

@@ -2,6 +2,7 @@ package loadbalancer
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,5 +65,23 @@ func TestDebouncerWait(t *testing.T) {
 
 		s.wait(t.Context())
 		assert.True(t, called, "those who wait see what the call did")
+	})
+}
+
+func TestDeletionsThatTrickleInComeToShareABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var bursts atomic.Int32
+		s := newDebouncer(deletionBurst, func() { bursts.Add(1) })
+		for range 15 {
+			s.touch()
+			time.Sleep(3 * deletionBurst.lull)
+		}
+		time.Sleep(deletionBurst.longest)
+		assert.EqualValues(t, 3, bursts.Load())
+
+		start := time.Now()
+		s.touch()
+		s.wait(t.Context())
+		assert.Equal(t, deletionBurst.lull, time.Since(start), "after a calm")
 	})
 }

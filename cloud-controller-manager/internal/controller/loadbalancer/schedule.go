@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
@@ -195,10 +194,11 @@ const (
 	slowestBusyPoll   = 16 * time.Second
 
 	// While one call reads a whole crowd of load balancers that are being provisioned, a poll costs
-	// each of them next to nothing. They get crowdPoll, until crowdPatience after the last has joined.
-	smallestCrowd = 32
-	crowdPoll     = 1500 * time.Millisecond
-	crowdPatience = 5 * time.Minute
+	// each of them next to nothing. Once one could be ready, it is polled at every beat,
+	// until crowdPatience after the last has joined.
+	smallestCrowd        = 32
+	quickestProvisioning = 10 * time.Second
+	crowdPatience        = 5 * time.Minute
 )
 
 // poller times the polls of Services that wait for the cloud. Each poll is due at a
@@ -206,13 +206,13 @@ const (
 type poller struct {
 	mu        sync.Mutex
 	intervals map[types.UID]time.Duration
-	// provisioning are those whose polls read only the state.
-	provisioning sets.Set[types.UID]
+	// provisioning holds since when each has had polls that read only the state.
+	provisioning map[types.UID]time.Time
 	crowdedUntil time.Time
 }
 
 func newPoller() *poller {
-	return &poller{intervals: map[types.UID]time.Duration{}, provisioning: sets.New[types.UID]()}
+	return &poller{intervals: map[types.UID]time.Duration{}, provisioning: map[types.UID]time.Time{}}
 }
 
 func (p *poller) next(uid types.UID) time.Time {
@@ -231,20 +231,23 @@ func (p *poller) next(uid types.UID) time.Time {
 func (p *poller) sooner(uid types.UID, beat time.Time, readTogether int) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.provisioning.Has(uid) && p.provisioning.Insert(uid).Len() >= smallestCrowd {
-		p.crowdedUntil = time.Now().Add(crowdPatience)
+	now := time.Now()
+	if p.provisioning[uid].IsZero() {
+		if p.provisioning[uid] = now; len(p.provisioning) >= smallestCrowd {
+			p.crowdedUntil = now.Add(crowdPatience)
+		}
 	}
-	if p.provisioning.Len() > readTogether || time.Now().After(p.crowdedUntil) {
+	if len(p.provisioning) > readTogether || now.After(p.crowdedUntil) || now.Sub(p.provisioning[uid]) < quickestProvisioning {
 		return beat
 	}
-	return time.Now().Truncate(crowdPoll).Add(crowdPoll)
+	return now.Truncate(firstPoll).Add(firstPoll)
 }
 
 func (p *poller) forget(uid types.UID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.intervals, uid)
-	if p.provisioning.Delete(uid).Len() == 0 {
+	if delete(p.provisioning, uid); len(p.provisioning) == 0 {
 		p.crowdedUntil = time.Time{}
 	}
 }

@@ -30,3 +30,25 @@ func TestPollsCoincideAndSlowUnderLoad(t *testing.T) {
 		})
 	}
 }
+
+func TestACrowdThatOneCallReadsIsPolledAtEveryBeat(t *testing.T) {
+	for name, test := range map[string]struct {
+		crowd, readTogether int
+		waited, want        time.Duration
+	}{
+		"a crowd":                   {100, 200, 20 * time.Second, firstPoll},
+		"that cannot be ready yet":  {100, 200, 8 * time.Second, slowestPoll},
+		"that is stuck":             {100, 200, 2 * crowdPatience, slowestPoll},
+		"that takes several calls":  {100, 50, 20 * time.Second, slowestPoll},
+		"too few to share the cost": {smallestCrowd - 1, 200, 20 * time.Second, slowestPoll},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			polls := newPoller()
+			for i := range test.crowd {
+				polls.sooner(types.UID(fmt.Sprint(i)), time.Now(), test.readTogether)
+			}
+			time.Sleep(test.waited)
+			assert.Equal(t, test.want, time.Until(polls.sooner("0", time.Now().Add(slowestPoll), test.readTogether)), name)
+		})
+	}
+}
