@@ -27,7 +27,7 @@ func TestCallBudgets(t *testing.T) {
 		{
 			bench.Workload{Name: "digitalocean", Cloud: sandbox.DigitalOceanName, Foreign: 20,
 				Phases: []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.JoinByTag, bench.Delete}},
-			[]budget{{1, 0, 2, 5}, {0, 0, 0, 17}, {1, 0, 0, 17}, {0, 1, 0, 17}, {1, 0, 1, 2}},
+			[]budget{{1, 0, 2, 0}, {0, 0, 0, 6}, {1, 0, 0, 5}, {0, 1, 0, 4}, {1, 0, 0, 8}},
 		},
 	} {
 		t.Run(test.work.Name, func(t *testing.T) {
@@ -43,6 +43,7 @@ func TestCallBudgets(t *testing.T) {
 			for i, b := range test.budgets {
 				calls := results[i].Calls
 				writes := len(calls.Writes())
+				t.Logf("%s: %d calls, %d writes", results[i].Phase, len(calls), writes)
 				assert.LessOrEqual(t, writes, b.writesEach*services+b.sharedWrites, "writes in %s: %v", results[i].Phase, calls.Writes().Ops())
 				assert.LessOrEqual(t, len(calls)-writes, b.readsEach*services+b.sharedReads, "reads in %s: %v", results[i].Phase, calls.Ops())
 			}

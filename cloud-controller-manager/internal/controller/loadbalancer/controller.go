@@ -62,7 +62,7 @@ type Controller struct {
 	mu      sync.Mutex
 	pending map[types.UID]work
 	// leaving are the Services of the present burst of deletions.
-	leaving []*v1.Service
+	leaving map[types.UID]*v1.Service
 	// beats holds the Services that are to be polled at each time.
 	beats map[time.Time][]*v1.Service
 }
@@ -90,6 +90,7 @@ func New(reconciler *reconcile.Reconciler, driftInterval time.Duration) *Control
 			workqueue.NewTypedItemExponentialFailureRateLimiter[firewallJob](reconcile.FirstRetry, reconcile.SlowestRetry),
 			workqueue.TypedRateLimitingQueueConfig[firewallJob]{Name: "fairlead_firewalls"}),
 		pending: map[types.UID]work{},
+		leaving: map[types.UID]*v1.Service{},
 		beats:   map[time.Time][]*v1.Service{},
 	}
 	c.nodes = newDebouncer(nodeBurst, c.nodesSettled)
@@ -147,7 +148,7 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger reco
 		if trigger == reconcile.Deleted {
 			c.notice(service) // The stock controller may have heard first.
 		}
-		c.deletions.wait(ctx)
+		c.awaitDeletions(ctx, service.UID)
 	}
 	if trigger == reconcile.Edited && reconcile.NamesGroup(service) {
 		c.members.wait(ctx)

@@ -1,10 +1,13 @@
 package loadbalancer
 
 import (
+	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
@@ -89,7 +92,7 @@ func (c *Controller) serviceUpdated(before, after *v1.Service) {
 func (c *Controller) notice(service *v1.Service) {
 	if c.reconciler.Notice(service) && !c.reconciler.Wants(service) {
 		c.mu.Lock()
-		c.leaving = append(c.leaving, service)
+		c.leaving[service.UID] = service
 		c.mu.Unlock()
 		c.deletions.touch()
 	}
@@ -97,10 +100,19 @@ func (c *Controller) notice(service *v1.Service) {
 
 func (c *Controller) deletionsSettled() {
 	c.mu.Lock()
-	leaving := c.leaving
-	c.leaving = nil
+	defer c.mu.Unlock()
+	c.reconciler.Expect(c.lifetime, slices.Collect(maps.Values(c.leaving)))
+	c.leaving = map[types.UID]*v1.Service{}
+}
+
+// awaitDeletions returns at once if the Service's own burst has ended, although the next may have begun.
+func (c *Controller) awaitDeletions(ctx context.Context, uid types.UID) {
+	c.mu.Lock()
+	_, waits := c.leaving[uid]
 	c.mu.Unlock()
-	c.reconciler.Expect(c.lifetime, leaving)
+	if waits {
+		c.deletions.wait(ctx)
+	}
 }
 
 // addressAdopted tells the Service that had the address before. kube-proxy would go on sending it the traffic.
