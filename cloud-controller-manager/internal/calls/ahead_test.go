@@ -2,8 +2,8 @@ package calls
 
 import (
 	"context"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,40 +51,32 @@ func TestReadAheadServesOnlyWorkThatWasDueBeforeIt(t *testing.T) {
 
 func TestSpacing(t *testing.T) {
 	for name, test := range map[string]struct {
-		callers     int
-		gap         time.Duration
-		mostReads   int32
-		longestWait time.Duration
+		callers int
+		gap     time.Duration
+		groups  int
+		// lastWaits is how long the last caller does.
+		lastWaits time.Duration
 	}{
-		"callers far apart":           {callers: 10, gap: 2 * time.Second, mostReads: 10, longestWait: gatherTime},
-		"a trickle":                   {callers: 100, gap: 150 * time.Millisecond, mostReads: 11, longestWait: longestPause + longestGather},
-		"a flood is not kept waiting": {callers: 2000, gap: 5 * time.Millisecond, mostReads: 25, longestWait: time.Second},
+		"far apart": {10, 2 * time.Second, 10, burstLull},
+		"a burst":   {100, 7 * time.Millisecond, 2, burstLull},
+		"a trickle": {30, 230 * time.Millisecond, 4, slowestLull},
 	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				var spacing Spacing
-				var reads atomic.Int32
-				shared := NewShared(func(context.Context) (int32, error) {
-					spacing.Began()
-					return reads.Add(1), nil
+		synctest.Test(t, func(t *testing.T) {
+			var spacing Spacing
+			var wg sync.WaitGroup
+			var asked time.Time
+			released := make([]time.Time, test.callers)
+			for i := range test.callers {
+				asked = time.Now()
+				wg.Go(func() {
+					spacing.Wait(t.Context())
+					released[i] = time.Now()
 				})
-				var wg sync.WaitGroup
-				for i := range test.callers {
-					wg.Go(func() {
-						asked := time.Now()
-						spacing.Wait(t.Context())
-						_, err := shared.Do(t.Context())
-						assert.NoError(t, err)
-						// The last have no followers to make up their number.
-						if i < test.callers-enoughCallers || test.callers < enoughCallers {
-							assert.LessOrEqual(t, time.Since(asked), test.longestWait)
-						}
-					})
-					time.Sleep(test.gap)
-				}
-				wg.Wait()
-				assert.LessOrEqual(t, reads.Load(), test.mostReads)
-			})
+				time.Sleep(test.gap)
+			}
+			wg.Wait()
+			assert.Equal(t, test.lastWaits, released[test.callers-1].Sub(asked), name)
+			assert.Len(t, slices.CompactFunc(released, time.Time.Equal), test.groups, name)
 		})
 	}
 }

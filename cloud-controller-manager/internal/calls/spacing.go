@@ -7,53 +7,61 @@ import (
 )
 
 const (
-	// The first freeRounds of a run follow each other at once. The pause then doubles from shortestPause.
-	freeRounds                  = 3
-	shortestPause, longestPause = 250 * time.Millisecond, 4 * time.Second
-	// enoughCallers make a round worth its price without a pause.
+	// slowestLull and longestSpacing bound how long callers who keep coming wait for each other.
+	slowestLull, longestSpacing = 800 * time.Millisecond, 4 * time.Second
+	// enoughCallers make a read worth its price at once.
 	enoughCallers = 64
 )
 
-// Spacing keeps callers who trickle in from repeating a costly shared read without end: the
-// longer they keep coming, the longer they wait for each other. The zero value is ready to use.
+// Spacing keeps callers who trickle in from repeating a costly shared read. It lets them through in groups,
+// and doubles the lull that ends a group whenever that proves too short. The zero value is ready to use.
 type Spacing struct {
-	mu      sync.Mutex
-	rounds  int
-	until   time.Time
-	waiting int
-	// enough is closed once enoughCallers wait.
-	enough chan struct{}
+	mu   sync.Mutex
+	open *group
+	lull time.Duration
+	// lulled is when a lull last ended a group.
+	lulled time.Time
 }
 
-// Began notes the start of a read.
-func (s *Spacing) Began() {
+type group struct {
+	callers  int
+	latest   time.Time
+	timer    *time.Timer
+	released chan struct{}
+}
+
+// Wait returns when the caller's group is complete, or ctx has ended.
+func (s *Spacing) Wait(ctx context.Context) {
+	select {
+	case <-s.join().released:
+	case <-ctx.Done():
+	}
+}
+
+func (s *Spacing) join() *group {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.until) > burstMemory {
-		s.rounds = 0
-	}
-	var pause time.Duration
-	if s.rounds++; s.rounds >= freeRounds {
-		const doublings = 8
-		pause = min(shortestPause<<min(s.rounds-freeRounds, doublings), longestPause)
-	}
-	s.until, s.waiting, s.enough = time.Now().Add(pause), 0, make(chan struct{})
-}
-
-// Wait returns when the caller may ask for the next read, or ctx has ended.
-func (s *Spacing) Wait(ctx context.Context) {
-	s.mu.Lock()
-	remaining, enough := time.Until(s.until), s.enough
-	if s.waiting++; s.waiting == enoughCallers && enough != nil {
-		s.until = time.Now()
-		close(enough)
-	}
-	s.mu.Unlock()
-	if remaining > 0 {
-		select {
-		case <-time.After(remaining):
-		case <-enough:
-		case <-ctx.Done():
+	if s.open == nil {
+		if time.Since(s.lulled) > burstMemory {
+			s.lull = 0
 		}
+		s.lull = min(max(2*s.lull, burstLull), slowestLull)
+		g := &group{latest: time.Now().Add(longestSpacing), released: make(chan struct{})}
+		g.timer = time.AfterFunc(s.lull, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.open == g {
+				s.open, s.lulled = nil, time.Now()
+				close(g.released)
+			}
+		})
+		s.open = g
 	}
+	g := s.open
+	if g.callers++; g.callers == enoughCallers {
+		s.open = nil
+		close(g.released)
+	}
+	g.timer.Reset(min(s.lull, time.Until(g.latest)))
+	return g
 }

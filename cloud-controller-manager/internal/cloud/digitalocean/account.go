@@ -56,12 +56,7 @@ func Connect(ctx context.Context, getenv func(string) string, access calls.Acces
 	a := &account{config: cfg, client: newClient(cfg), tagger: tagger{last: map[taggedDroplet]tagWrite{}}}
 	a.places = expiring.New[int, loadbalancer.Place](placesKeptFor)
 	calls.ExportHeadroom(a.headroom)
-	a.allLoadBalancers = calls.NewShared(func(ctx context.Context) (calls.Listing[godo.LoadBalancer], error) {
-		if a.loadBalancerPages.Load() > 1 {
-			a.searches.Began()
-		}
-		return a.listLoadBalancers(ctx)
-	})
+	a.allLoadBalancers = calls.NewShared(a.listLoadBalancers)
 	a.lookups = calls.NewBatch(a.lookUpTogether)
 	a.nodeDroplets = calls.NewBatch(a.droplets)
 	a.firewalls = calls.NewShared(func(ctx context.Context) (calls.Listing[godo.Firewall], error) {

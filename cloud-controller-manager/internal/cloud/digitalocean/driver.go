@@ -69,7 +69,10 @@ func (d *driver) Lookup(ctx context.Context, id string, _ reconcile.LoadBalancer
 
 func (d *driver) Search(ctx context.Context, nodes model.Nodes) ([]reconcile.LoadBalancer, error) {
 	m := d.owner
-	states, err := calls.SearchAny(ctx, d.listForSearch, func(lb godo.LoadBalancer) bool {
+	if d.loadBalancerPages.Load() != 1 && !calls.InSnapshot(ctx) {
+		d.searches.Wait(ctx) // It takes two listings of several pages to find nothing.
+	}
+	states, err := calls.SearchAny(ctx, d.allLoadBalancers.Do, func(lb godo.LoadBalancer) bool {
 		// An address alone is not enough: it may have passed to a stranger.
 		return lb.Name == model.DefaultName(m.Service) || lb.Name == m.Options().Name && lb.Name != "" ||
 			model.Publishes(m.Service, lb.IP) && loadbalancer.ServesAny(&lb, nodes)
@@ -162,14 +165,6 @@ func (a *account) listLoadBalancers(ctx context.Context) (calls.Listing[godo.Loa
 		a.positions.note(all)
 	}
 	return all, err
-}
-
-// listForSearch lets new Services wait for each other, where a listing has several pages.
-func (a *account) listForSearch(ctx context.Context) (calls.Listing[godo.LoadBalancer], error) {
-	if !calls.InSnapshot(ctx) {
-		a.searches.Wait(ctx)
-	}
-	return a.allLoadBalancers.Do(ctx)
 }
 
 func (a *account) loadBalancersByID(ctx context.Context) (map[string]*godo.LoadBalancer, error) {
