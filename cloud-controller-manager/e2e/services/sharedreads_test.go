@@ -52,24 +52,17 @@ func TestSharedListingIsNeverOlderThanTheEdit(t *testing.T) {
 	w.Start(harness.NoDriftChecks, "--orphan-scan-interval=0")
 	services := w.ServeMany("web", 8)
 	web := services[0]
-	w.Await("a burst of passes has read a listing", func() error {
-		calls := w.CallsDuring(func() {
-			// The others gather behind the first lookup, however slowly they come.
-			lift := w.Inject(tap.Fault{Match: doLookup, Times: 1, Hang: true})
-			for _, service := range services {
-				w.AskForAPass(service)
-			}
-			lift()
-			for _, service := range services {
-				w.AwaitReady(service)
-			}
-		})
-		return harness.Same(true, len(calls.Where(doListing)) > 0)
+	calls := w.CallsDuring(func() {
+		w.JoinNode("node-3")
+		for _, service := range services {
+			w.AwaitTargets(service, "node-1", "node-2", "node-3")
+		}
 	})
+	require.NotEmpty(t, calls.Where(doListing), "the passes for a new node share a listing")
 
 	require.NoError(t, w.Cloud.RemoveTarget(w.Ctx, w.IDOf(web), w.Machines["node-2"].ID))
 	w.Update(web, harness.Annotated("example.com/edited", "once"))
-	w.AwaitTargets(web, "node-1", "node-2")
+	w.AwaitTargets(web, "node-1", "node-2", "node-3")
 }
 
 func TestPollsForAPendingFirewallReadOnlyTheState(t *testing.T) {
