@@ -87,7 +87,6 @@ func NewCommand() (*cobra.Command, error) {
 	leases := make(chan coordinationclient.LeaseInterface, 1)
 	initialize := func(completed *config.CompletedConfig) cloudprovider.Interface {
 		leases <- fenceClients(completed, leader)
-		dropStartupPages()
 		return cloud
 	}
 	command := app.NewCloudControllerManagerCommand(opts, initialize, controllers, names.CCMControllerAliases(), flagSets, stopped)

@@ -41,6 +41,9 @@ func (c *Controller) followPods(ctx context.Context) {
 			continue
 		}
 		at, err := c.reconciler.Endpoints.Follow(ctx, name)
+		for err != nil && ctx.Err() == nil && c.reconciler.OnlyNeedsCheck(service) {
+			at, err = c.reconciler.Endpoints.Follow(ctx, name) // Each attempt waits for the watch.
+		}
 		if err != nil {
 			return // The passes will say why.
 		}

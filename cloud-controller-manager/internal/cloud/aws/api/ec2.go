@@ -29,12 +29,22 @@ type EC2 struct {
 	RevokeSecurityGroupEgress       ec2Action[ec2.RevokeSecurityGroupEgressInput, ec2.RevokeSecurityGroupEgressOutput]
 	RevokeSecurityGroupIngress      ec2Action[ec2.RevokeSecurityGroupIngressInput, ec2.RevokeSecurityGroupIngressOutput]
 
+	CreateVpcEndpointServiceConfiguration         ec2Action[ec2.CreateVpcEndpointServiceConfigurationInput, ec2.CreateVpcEndpointServiceConfigurationOutput]
+	DeleteVpcEndpointServiceConfigurations        ec2Action[ec2.DeleteVpcEndpointServiceConfigurationsInput, ec2.DeleteVpcEndpointServiceConfigurationsOutput]
+	ModifyVpcEndpointServiceConfiguration         ec2Action[ec2.ModifyVpcEndpointServiceConfigurationInput, ec2.ModifyVpcEndpointServiceConfigurationOutput]
+	ModifyVpcEndpointServicePermissions           ec2Action[ec2.ModifyVpcEndpointServicePermissionsInput, ec2.ModifyVpcEndpointServicePermissionsOutput]
+	StartVpcEndpointServicePrivateDnsVerification ec2Action[ec2.StartVpcEndpointServicePrivateDnsVerificationInput, ec2.StartVpcEndpointServicePrivateDnsVerificationOutput]
+
 	// The SDK's paginators need these as methods.
 	describeInstances         ec2Action[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]
 	describeNetworkInterfaces ec2Action[ec2.DescribeNetworkInterfacesInput, ec2.DescribeNetworkInterfacesOutput]
 	describeRouteTables       ec2Action[ec2.DescribeRouteTablesInput, ec2.DescribeRouteTablesOutput]
 	describeSecurityGroups    ec2Action[ec2.DescribeSecurityGroupsInput, ec2.DescribeSecurityGroupsOutput]
 	describeSubnets           ec2Action[ec2.DescribeSubnetsInput, ec2.DescribeSubnetsOutput]
+
+	describeVpcEndpointConnections           ec2Action[ec2.DescribeVpcEndpointConnectionsInput, ec2.DescribeVpcEndpointConnectionsOutput]
+	describeVpcEndpointServiceConfigurations ec2Action[ec2.DescribeVpcEndpointServiceConfigurationsInput, ec2.DescribeVpcEndpointServiceConfigurationsOutput]
+	describeVpcEndpointServicePermissions    ec2Action[ec2.DescribeVpcEndpointServicePermissionsInput, ec2.DescribeVpcEndpointServicePermissionsOutput]
 }
 
 func newEC2(c *ec2.Client) *EC2 {
@@ -57,11 +67,21 @@ func newEC2(c *ec2.Client) *EC2 {
 		RevokeSecurityGroupEgress:       c.RevokeSecurityGroupEgress,
 		RevokeSecurityGroupIngress:      c.RevokeSecurityGroupIngress,
 
+		CreateVpcEndpointServiceConfiguration:         c.CreateVpcEndpointServiceConfiguration,
+		DeleteVpcEndpointServiceConfigurations:        c.DeleteVpcEndpointServiceConfigurations,
+		ModifyVpcEndpointServiceConfiguration:         c.ModifyVpcEndpointServiceConfiguration,
+		ModifyVpcEndpointServicePermissions:           c.ModifyVpcEndpointServicePermissions,
+		StartVpcEndpointServicePrivateDnsVerification: c.StartVpcEndpointServicePrivateDnsVerification,
+
 		describeInstances:         c.DescribeInstances,
 		describeNetworkInterfaces: c.DescribeNetworkInterfaces,
 		describeRouteTables:       c.DescribeRouteTables,
 		describeSecurityGroups:    c.DescribeSecurityGroups,
 		describeSubnets:           c.DescribeSubnets,
+
+		describeVpcEndpointConnections:           c.DescribeVpcEndpointConnections,
+		describeVpcEndpointServiceConfigurations: c.DescribeVpcEndpointServiceConfigurations,
+		describeVpcEndpointServicePermissions:    c.DescribeVpcEndpointServicePermissions,
 	}
 }
 
@@ -83,4 +103,16 @@ func (c *EC2) DescribeSecurityGroups(ctx context.Context, in *ec2.DescribeSecuri
 
 func (c *EC2) DescribeSubnets(ctx context.Context, in *ec2.DescribeSubnetsInput, options ...func(*ec2.Options)) (*ec2.DescribeSubnetsOutput, error) {
 	return c.describeSubnets(ctx, in, options...)
+}
+
+func (c *EC2) DescribeVpcEndpointConnections(ctx context.Context, in *ec2.DescribeVpcEndpointConnectionsInput, options ...func(*ec2.Options)) (*ec2.DescribeVpcEndpointConnectionsOutput, error) {
+	return c.describeVpcEndpointConnections(ctx, in, options...)
+}
+
+func (c *EC2) DescribeVpcEndpointServiceConfigurations(ctx context.Context, in *ec2.DescribeVpcEndpointServiceConfigurationsInput, options ...func(*ec2.Options)) (*ec2.DescribeVpcEndpointServiceConfigurationsOutput, error) {
+	return c.describeVpcEndpointServiceConfigurations(ctx, in, options...)
+}
+
+func (c *EC2) DescribeVpcEndpointServicePermissions(ctx context.Context, in *ec2.DescribeVpcEndpointServicePermissionsInput, options ...func(*ec2.Options)) (*ec2.DescribeVpcEndpointServicePermissionsOutput, error) {
+	return c.describeVpcEndpointServicePermissions(ctx, in, options...)
 }
