@@ -239,6 +239,7 @@ func (d *Directory) View(ctx context.Context) model.Nodes {
 			// Not a target, and nobody expects it to be.
 		case uninitialized(node):
 			// The node controller is about to deal with it.
+			view.Awaited = append(view.Awaited, node.Name)
 		default:
 			view.Problems = append(view.Problems, fmt.Errorf("node %s: %w", node.Name, err))
 			view.Partial = view.Partial || !errors.Is(err, ErrUnmatched)

@@ -47,6 +47,8 @@ type Nodes struct {
 	Problems []error
 	// Foreign names the nodes that are no machines of this cloud.
 	Foreign []string
+	// Awaited names the new nodes whose machines could not be found yet.
+	Awaited []string
 	// Partial is set if a failed lookup may have left out a node that is a target.
 	Partial bool
 }
@@ -83,7 +85,7 @@ func (ns Nodes) Digest() uint64 {
 	for _, problem := range ns.Problems {
 		maphash.WriteComparable(&all, problem.Error())
 	}
-	for _, name := range ns.Foreign {
+	for _, name := range slices.Concat(ns.Foreign, ns.Awaited) {
 		maphash.WriteComparable(&all, name)
 	}
 	return all.Sum64()
