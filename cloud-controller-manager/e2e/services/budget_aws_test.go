@@ -20,6 +20,9 @@ type awsBudget struct {
 	perBurst int
 }
 
+// mostBursts keeps the allowance below what passes that share nothing would take.
+const mostBursts = 9
+
 func TestCallBudgetsOnAWS(t *testing.T) {
 	t.Parallel()
 	const services, classics, groups = 20, "classic:DescribeLoadBalancers", "DescribeSecurityGroups"
@@ -49,7 +52,7 @@ func TestCallBudgetsOnAWS(t *testing.T) {
 				}
 				bursts := counts[b.listing]
 				t.Logf("%s: %d calls: %v", results[i].Phase, len(calls), counts)
-				assert.LessOrEqual(t, len(calls), b.calls+b.perBurst*min(max(bursts-1, 0), services-1), results[i].Phase)
+				assert.LessOrEqual(t, len(calls), b.calls+b.perBurst*min(max(bursts-1, 0), mostBursts), results[i].Phase)
 			}
 		})
 	}

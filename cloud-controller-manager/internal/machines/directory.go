@@ -85,26 +85,28 @@ var (
 
 // Directory finds the machine of a node.
 type Directory struct {
-	cloud   Cloud
-	nodes   corelisters.NodeLister
-	byID    expiring.Map[string, Machine]   // zero if gone
-	byName  expiring.Map[types.UID, string] // a node's machine ID, empty if unmatched
-	labels  expiring.Map[types.UID, map[string]string]
-	flights singleflight.Group
-	asked   *utilcache.LRUExpireCache
-	fetch   *calls.Batch[string, map[string]Machine]
+	cloud      Cloud
+	nodes      corelisters.NodeLister
+	byID       expiring.Map[string, Machine]   // zero if gone
+	byName     expiring.Map[types.UID, string] // a node's machine ID, empty if unmatched
+	labels     expiring.Map[types.UID, map[string]string]
+	lateLabels expiring.Map[types.UID, struct{}]
+	flights    singleflight.Group
+	asked      *utilcache.LRUExpireCache
+	fetch      *calls.Batch[string, map[string]Machine]
 }
 
 // NewDirectory returns a directory of the nodes in the lister.
 func NewDirectory(cloud Cloud, nodes corelisters.NodeLister) *Directory {
 	return &Directory{
-		cloud:  cloud,
-		nodes:  nodes,
-		byID:   expiring.New[string, Machine](freshFor),
-		byName: expiring.New[types.UID, string](nameHitFor),
-		labels: expiring.New[types.UID, map[string]string](freshFor),
-		asked:  utilcache.NewLRUExpireCache(listAllAfter),
-		fetch:  calls.NewBatch(cloud.Machines),
+		cloud:      cloud,
+		nodes:      nodes,
+		byID:       expiring.New[string, Machine](freshFor),
+		byName:     expiring.New[types.UID, string](nameHitFor),
+		lateLabels: expiring.New[types.UID, struct{}](time.Minute),
+		labels:     expiring.New[types.UID, map[string]string](freshFor),
+		asked:      utilcache.NewLRUExpireCache(listAllAfter),
+		fetch:      calls.NewBatch(cloud.Machines),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 	v1 "k8s.io/api/core/v1"
@@ -36,10 +37,21 @@ func (d *Directory) Labels(ctx context.Context, node *v1.Node, machine Machine) 
 	})
 }
 
+// labelPatience is all that one node's labels may hold up the passes, once in a while.
+const labelPatience = 500 * time.Millisecond
+
 // asInitialized returns the node with the labels that the node controller is about to give it.
 // A pass then need not wait for those, nor be repeated for them.
 func (d *Directory) asInitialized(ctx context.Context, node *v1.Node, machine Machine) *v1.Node {
-	additional, _ := d.Labels(ctx, node, machine) // Without them, their arrival starts another pass.
+	additional, _ := d.labels.Get(node.UID) // Without them, their arrival starts another pass.
+	if _, late := d.lateLabels.Get(node.UID); !late {
+		ctx, cancel := context.WithTimeout(ctx, labelPatience)
+		defer cancel()
+		var err error
+		if additional, err = d.Labels(ctx, node, machine); err != nil {
+			d.lateLabels.Set(node.UID, struct{}{})
+		}
+	}
 	expected := *node
 	expected.Labels = map[string]string{}
 	maps.Copy(expected.Labels, additional)

@@ -55,8 +55,7 @@ type passCache struct {
 func (p *pass) remember(pl *planned, result *plan.Result) {
 	c := p.cache
 	c.settled, c.firewallPending = result.Settled() && !p.unserved, !result.Steps[plan.Firewall].Complete()
-	writes := slices.ContainsFunc(pl.Ops, func(op plan.Op) bool { return op.Summary != "" && op.Subject != plan.Targets })
-	if c.unchanged = nil; p.hasPodTargets() && !writes && pl.evidence.Info.State == model.StateActive {
+	if c.unchanged = nil; p.hasPodTargets() && !pl.changesSettings() && pl.evidence.Info.State == model.StateActive {
 		c.unchanged = pl.lb
 	}
 	if p.recallAddons(pl); p.depth == everything {

@@ -59,7 +59,9 @@ func (p *pass) serve(ctx context.Context) {
 			return
 		}
 	}
-	m.serveOwn(ctx, lodges)
+	if m.serveOwn(ctx, lodges); p.outdated != nil {
+		return
+	}
 	if !lodges && (m.misfit() == nil || p.member.replace != overlapReplacement) && !m.nameIsTaken() {
 		p.report(ctx, m.own.Notices)
 		return
@@ -79,7 +81,7 @@ func (m *move) serveOwn(ctx context.Context, lodges bool) {
 		return
 	}
 	m.keepsOnly = lodges
-	if m.own, _ = m.converge(ctx); lodges && (m.own.absent() || m.foundOnlyItsRoster()) && !m.member.Disowned {
+	if m.own, _ = m.converge(ctx); lodges && m.outdated == nil && (m.own.absent() || m.foundOnlyItsRoster()) && !m.member.Disowned {
 		m.steps, m.unserved = plan.NewSteps(), false
 		m.retireOwn(ctx)
 	}

@@ -39,6 +39,9 @@ type pass struct {
 	gone bool
 	// standIn is set if the Service is a stand-in.
 	standIn *standIn
+	// unconfirmed is set if the Service may have changed since it was read. outdated ends a pass for which that matters.
+	unconfirmed bool
+	outdated    error
 	// keepsOnly is set if the Service is not to get a new load balancer of its own.
 	keepsOnly bool
 	began     time.Time
@@ -113,6 +116,9 @@ func (p *pass) converge(ctx context.Context) (*planned, *plan.Result) {
 	}
 	p.fail(p.recordIntent(ctx))
 	pl := p.prepareInTurn(ctx)
+	if p.outdated = p.confirm(ctx, pl); p.outdated != nil {
+		return pl, nil
+	}
 	result := p.execute(ctx, pl)
 	p.absorb(pl, result)
 	if p.remember(pl, result); p.journal == nil {

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -63,6 +64,19 @@ func (r *Reconciler) live(ctx context.Context, namespace, name string, uid types
 		return nil, nil
 	}
 	return &list.Items[0], nil
+}
+
+// confirm reads the Service again before a plan changes more than targets by a copy that may be old.
+func (p *pass) confirm(ctx context.Context, pl *planned) error {
+	if !p.unconfirmed || p.depth != everything && !pl.changesSettings() {
+		return nil
+	}
+	p.unconfirmed = false
+	now, err := p.live(ctx, p.service.Namespace, p.service.Name, p.service.UID)
+	if err == nil && (now == nil || inputsOf(now) != inputsOf(p.service)) {
+		return errors.New("the Service has changed since the pass began")
+	}
+	return err
 }
 
 // watched returns the watch's copy of a Service, if that is the one which the last pass left

@@ -53,6 +53,10 @@ type planned struct {
 	certificates model.Certificates
 }
 
+func (pl *planned) changesSettings() bool {
+	return slices.ContainsFunc(pl.Ops, func(op plan.Op) bool { return op.Summary != "" && op.Subject != plan.Targets })
+}
+
 // prepare observes, decides and plans. It writes nothing.
 func (p *pass) prepare(ctx context.Context) *planned {
 	pl := &planned{observation: &observation{}}

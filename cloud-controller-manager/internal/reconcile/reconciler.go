@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -182,7 +183,7 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	if _, err := r.Services.Services(known.Namespace).Get(known.Name); err != nil && known.DeletionTimestamp != nil && trigger == FollowUp {
 		return r.finishRemoval(ctx, known, trigger, cache) // The watch has seen it go.
 	}
-	service, err := r.current(ctx, known, trigger, cache)
+	service, watched, err := r.current(ctx, known, trigger, cache)
 	if err != nil {
 		return Result{Err: err, Unserved: true, Next: plan.Retry}
 	}
@@ -211,9 +212,13 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 		return cache.result.unchanged()
 	}
 	defer func() { cache.lastPass = time.Now() }()
-	p.depth, cache.settled = cache.depthFor(p, epoch), false
+	p.depth, p.unconfirmed, cache.settled = cache.depthFor(p, epoch), watched, false
 	if !p.run(ctx) {
 		return p.result()
+	}
+	if p.outdated != nil {
+		cache.inputs = [sha256.Size]byte{}
+		return Result{Err: p.outdated, Unserved: true, Next: plan.Retry}
 	}
 	cache.removed = p.removing && p.complete()
 	cache.inputs, cache.nodeEpoch, cache.result = inputsOf(p.service), epoch, p.result()
@@ -222,20 +227,21 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	if r.Lodges(p.service) {
 		cache.nodes = 0
 	} else if p.depth != stateOnly {
-		cache.nodes = nodes
+		cache.nodes = p.nodesDigest()
 	}
 	return cache.result
 }
 
 // current returns the Service as it is now, or nil if it is gone. A pass that only follows
-// targets or polls changes no setting, so it spares the API server where it can.
-func (r *Reconciler) current(ctx context.Context, known *v1.Service, trigger Trigger, cache *passCache) (*v1.Service, error) {
+// targets or polls seldom changes a setting, so it takes the watch's copy where it can.
+func (r *Reconciler) current(ctx context.Context, known *v1.Service, trigger Trigger, cache *passCache) (_ *v1.Service, watched bool, _ error) {
 	if trigger != Edited && cache.narrows(trigger) {
 		if service := r.watched(known, cache); service != nil {
-			return service, nil
+			return service, true, nil
 		}
 	}
-	return r.live(ctx, known.Namespace, known.Name, known.UID)
+	service, err := r.live(ctx, known.Namespace, known.Name, known.UID)
+	return service, false, err
 }
 
 // nodesDigest is zero unless the pass alone plans the targets. A roster's may have seen other nodes.

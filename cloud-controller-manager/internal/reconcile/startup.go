@@ -63,6 +63,7 @@ func (p *pass) prepareInTurn(ctx context.Context) *planned {
 		if pl := p.prepare(checking); checking.Err() == nil {
 			return pl
 		}
+		p.nodes, p.unconfirmed = p.Machines.View(ctx), true // Either may be why it had to give way.
 		p.parse(p.bound().Claim)
 	}
 	if checking.Err() != context.DeadlineExceeded { //nolint:errorlint // A context does not wrap its error.

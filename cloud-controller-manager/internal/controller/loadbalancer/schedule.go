@@ -195,10 +195,11 @@ const (
 
 	// While one call reads a whole crowd of load balancers that are being provisioned, a poll costs
 	// each of them next to nothing. Once one could be ready, it is polled at every beat,
-	// until crowdPatience after the last has joined.
+	// until crowdPatience after the last has joined. Those left over from a crowd get stragglerPatience.
 	smallestCrowd        = 32
 	quickestProvisioning = 10 * time.Second
 	crowdPatience        = 5 * time.Minute
+	stragglerPatience    = 10 * time.Second
 )
 
 // poller times the polls of Services that wait for the cloud. Each poll is due at a
@@ -249,5 +250,7 @@ func (p *poller) forget(uid types.UID) {
 	delete(p.intervals, uid)
 	if delete(p.provisioning, uid); len(p.provisioning) == 0 {
 		p.crowdedUntil = time.Time{}
+	} else if len(p.provisioning) < smallestCrowd && time.Until(p.crowdedUntil) > stragglerPatience {
+		p.crowdedUntil = time.Now().Add(stragglerPatience)
 	}
 }
