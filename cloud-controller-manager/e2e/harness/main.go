@@ -31,6 +31,10 @@ func run(m *testing.M) error {
 	if err != nil {
 		return fmt.Errorf("build the controller: %w", err)
 	}
+	// The API servers inherit this, and the controllers do not. They take half of the tests' CPU.
+	if err := os.Setenv("GOGC", "300"); err != nil {
+		return err
+	}
 	if Planes.dir, err = os.MkdirTemp("", "fairlead-e2e-"); err != nil {
 		return err
 	}
