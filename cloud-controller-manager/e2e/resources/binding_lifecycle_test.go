@@ -51,7 +51,7 @@ func TestBindingLifecycle(t *testing.T) {
 		}
 		assert.Empty(t, app.Targets(kept))
 		assert.Empty(t, podRules(w, nodes))
-		assert.Empty(t, tgbLeases(w))
+		awaitNoLeases(w)
 	})
 
 	run("the Service comes and goes", func(t *testing.T, w *harness.World) {
@@ -106,7 +106,7 @@ func TestBindingLifecycle(t *testing.T) {
 		app.AwaitTargets(arn, "a:8080")
 		w.RemoveBinding(all[1:]...)
 		assert.Empty(t, app.Targets(arn))
-		assert.Empty(t, tgbLeases(w))
+		awaitNoLeases(w)
 	})
 
 	run("two clusters remove only their own", func(t *testing.T, w *harness.World) {
@@ -197,6 +197,6 @@ func TestForegroundAndNamespaceDeletionOfBindings(t *testing.T) {
 		assert.Empty(t, app.Targets(b.Spec.TargetGroupARN))
 	}
 	assert.Empty(t, w.NodeRules())
-	assert.Empty(t, tgbLeases(w))
+	awaitNoLeases(w)
 	assert.Empty(t, kube.Calls().Where(func(call tap.Call) bool { return call.Status == http.StatusUnprocessableEntity }))
 }

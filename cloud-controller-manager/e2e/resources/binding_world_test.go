@@ -110,6 +110,12 @@ func tgbLeases(w *harness.World) (names []string) {
 	return names
 }
 
+// awaitNoLeases allows for the records of firewall needs, which go a moment after their owners.
+func awaitNoLeases(w *harness.World) {
+	w.T.Helper()
+	w.Await("no Lease is left", func() error { return harness.Same(nil, tgbLeases(w)) })
+}
+
 func kubectlIn(a *harness.PodApp, input string, args ...string) string {
 	a.W.T.Helper()
 	return a.W.Kubectl(input, append([]string{"--namespace", a.Namespace}, args...)...)

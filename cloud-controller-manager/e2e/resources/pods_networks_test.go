@@ -71,6 +71,7 @@ func TestTCPAndUDPOnOnePortNeedOneTargetPort(t *testing.T) {
 		return func(s *v1.Service) { s.Spec.Ports[1].TargetPort = intstr.FromInt32(port) }
 	}
 	web := w.Create("web", harness.WithPort(80, v1.ProtocolUDP), app.Behind, harness.PodTargets, udpTo(9443))
+	w.AwaitCondition(web, harness.TargetsSynced, "Synced") // Only the pod can show the difference.
 	app.Run("a", harness.PodSpec{})
 	assert.Contains(t, w.AwaitCondition(web, harness.TargetsSynced, "InvalidConfiguration").Message, "give both the same targetPort")
 	w.PodAwaitTraffic(harness.AddressOf(w.Get(web)), 80, "a:8080")

@@ -108,7 +108,7 @@ func TestPodTargets(t *testing.T) {
 		app.AwaitTargets(w.AWSTargetGroup(alone, 80), "b:8080")
 		w.Remove(shared, alone)
 		w.RequireNoTrace()
-		assert.Empty(t, tgbLeases(w))
+		awaitNoLeases(w)
 	})
 }
 

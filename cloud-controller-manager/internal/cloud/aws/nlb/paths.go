@@ -31,6 +31,11 @@ func (p *planner) checkPath(r *route) {
 	if !r.group.OfPods() && len(p.Nodes.Eligible()) == 0 && len(p.Nodes.Foreign) > 0 {
 		p.plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "%s; set %s: ip", NoInstances, spec.KeyTargetType.Name()))
 	}
+	p.checkTargetPorts(r)
+}
+
+// checkTargetPorts depends on the pods, so a pass that follows only those checks it too.
+func (p *planner) checkTargetPorts(r *route) {
 	if r.group.OfPods() && r.port.Alone != nil && !p.sameTargetPorts(r) {
 		p.plan.Fail(plan.Targets, model.Refuse(model.InvalidConfiguration,
 			"port %d: TCP and UDP share a target group, which has one port on each pod, so only %s is served; give both the same targetPort", r.number(), r.port.Port.Protocol))

@@ -93,6 +93,10 @@ func (p *planner) planRoutes() (routes []*route) {
 			r.created = p.planTargetGroup(r)
 			p.checkPath(r)
 			done()
+		} else if p.TargetsOnly && !p.Frozen && !r.old {
+			done := p.as(r.Member)
+			p.checkTargetPorts(r)
+			done()
 		}
 	}
 	for _, r := range routes {
