@@ -214,7 +214,8 @@ func TestALostReplyAndACrashLeaveNoSecondUpload(t *testing.T) {
 		r.restart()
 		_, err = r.pass()
 		assert.Equal(t, calls.Busy, calls.KindOf(err))
-		assert.Equal(t, r.after(listingLag), []string{r.mustPass()})
+		inCloud := r.after(listingLag)
+		assert.Equal(t, []string{r.mustPass()}, inCloud)
 	})
 }
 

@@ -66,7 +66,7 @@ func (p *pass) prepareInTurn(ctx context.Context) *planned {
 		p.nodes, p.unconfirmed = p.Machines.View(ctx), true // Either may be why it had to give way.
 		p.parse(p.bound().Claim)
 	}
-	if checking.Err() != context.DeadlineExceeded { //nolint:errorlint // A context does not wrap its error.
+	if checking.Err() != context.DeadlineExceeded {
 		ctx = calls.WithPriority(ctx, calls.Urgent)
 	}
 	return p.prepare(ctx)

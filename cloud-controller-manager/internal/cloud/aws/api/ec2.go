@@ -33,7 +33,7 @@ type EC2 struct {
 	DeleteVpcEndpointServiceConfigurations        ec2Action[ec2.DeleteVpcEndpointServiceConfigurationsInput, ec2.DeleteVpcEndpointServiceConfigurationsOutput]
 	ModifyVpcEndpointServiceConfiguration         ec2Action[ec2.ModifyVpcEndpointServiceConfigurationInput, ec2.ModifyVpcEndpointServiceConfigurationOutput]
 	ModifyVpcEndpointServicePermissions           ec2Action[ec2.ModifyVpcEndpointServicePermissionsInput, ec2.ModifyVpcEndpointServicePermissionsOutput]
-	StartVpcEndpointServicePrivateDnsVerification ec2Action[ec2.StartVpcEndpointServicePrivateDnsVerificationInput, ec2.StartVpcEndpointServicePrivateDnsVerificationOutput]
+	StartVpcEndpointServicePrivateDnsVerification ec2Action[ec2.StartVpcEndpointServicePrivateDnsVerificationInput, ec2.StartVpcEndpointServicePrivateDnsVerificationOutput] //nolint:revive // It is the SDK's name.
 
 	// The SDK's paginators need these as methods.
 	describeInstances         ec2Action[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]

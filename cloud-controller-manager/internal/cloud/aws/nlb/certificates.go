@@ -169,7 +169,7 @@ func (t *rotation) isVersion(arn string, w wantedCertificate) bool {
 }
 
 func (t *rotation) isUpload(arn string) bool {
-	return slices.ContainsFunc(t.Input.Certificates.Uploads.Value, func(u model.Upload) bool { return u.ID == arn })
+	return slices.ContainsFunc(t.Certificates.Uploads.Value, func(u model.Upload) bool { return u.ID == arn })
 }
 
 // needsStrangers reports whether an unusable Secret has no version on the listener. Any stranger may be serving its names.

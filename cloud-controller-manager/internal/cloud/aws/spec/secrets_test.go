@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
@@ -46,7 +47,7 @@ func TestSecrets(t *testing.T) {
 			}
 			assert.Len(t, s.TLS.Secrets, c.read)
 			if c.says == "" {
-				assert.NoError(t, r.Err())
+				require.NoError(t, r.Err())
 			}
 			assert.Contains(t, fmt.Sprint(r.Err(), r.Ignored()), c.says)
 		})
