@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
@@ -164,7 +165,9 @@ func TestAWSEndpointServiceOutlastsItsAnnotationAndServiceWhileItHasConsumers(t 
 	w.AWSAPI().Configure(func(o *localaws.Options) { o.ProvisionTime = time.Hour })
 	w.Start(harness.QuickDrift)
 	open := harness.Annotated(harness.AcceptanceKey, "false")
-	web := w.Create("web", harness.OfferedTo(harness.Partner), open, harness.AWSSet("ip-address-type", "dualstack"))
+	w.Issue("web-tls", authority.Request{})
+	web := w.Create("web", harness.OfferedTo(harness.Partner), open, harness.OnPorts(80, 443), harness.WithTLSSecrets("web-tls"),
+		harness.AWSSet("ip-address-type", "dualstack", "ssl-ports", "443"))
 	w.AwaitEndpointCondition(web, "Provisioning", "the load balancer to be active")
 	w.AWSAPI().Configure(func(o *localaws.Options) { o.ProvisionTime = 0 })
 	offered := w.AwaitOffered(web)
@@ -192,13 +195,15 @@ func TestAWSEndpointServiceOutlastsItsAnnotationAndServiceWhileItHasConsumers(t 
 	w.AwaitReady(web)
 	assert.Equal(t, offered.ServiceId, w.AwaitOffered(w.Update(web, harness.OfferedTo(harness.Partner))).ServiceId)
 
-	t.Log("the Service's deletion waits too, across a restart, and its targets follow the nodes")
+	t.Log("the Service's deletion waits too, across a restart, while its targets follow the nodes and its certificate is renewed")
 	w.StartDeleting(web)
 	w.AwaitNotReady(web, stillInUse, endpoint.ID, "deletion-policy: Retain")
 	w.AwaitEndpointCondition(web, stillInUse, endpoint.ID)
 	w.Restart()
 	w.AwaitSweeps(2)
 	replaceNodes(w, harness.RouteThrough(endpoint, web), "node-3")
+	w.AwaitLeaf(harness.TLSRouteTo(web, 443), w.Issue("web-tls", authority.Request{}).Leaf)
+	assert.Empty(t, w.AWSPrincipals(*offered.ServiceId), "no further consumer may come")
 	unharmed()
 	assert.Empty(t, w.Cloud.Tap().Calls().Where(tap.Op("DeleteLoadBalancer", "DeleteVpcEndpointServiceConfigurations")))
 
