@@ -46,7 +46,7 @@ func TestPortsCloseAfterTheFirewallsRecordIsLost(t *testing.T) {
 				w.AwaitGone(deleted)
 				w.Remove(retyped)
 				rules.RequireNoTrace()
-				w.RequireNothingLeft()
+				w.AwaitNoTrace() // Without any record, the rules close a moment after their Service has gone.
 			})
 		}
 	})
