@@ -10,16 +10,37 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/bench"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
-// budget allows some calls for each Service and some for the whole burst. Services
-// come and go one by one, at a pace that depends on the machine's load, so only
-// restarts and node changes are held to sharing their reads.
-type budget struct{ writesEach, sharedWrites, readsEach, sharedReads int }
+// budget is for 20 Services, and within a tenth of what they take when they come or go in one burst.
+// On a loaded machine they come apart, and each further burst needs reads of its own.
+type budget struct {
+	calls, perBurst int
+	bursts          func(bench.Result) int
+}
+
+func (b budget) allowed(result bench.Result) int {
+	// This keeps the allowance below what passes that share nothing would take.
+	const mostBursts = 9
+	if b.bursts == nil {
+		return b.calls
+	}
+	return b.calls + b.perBurst*min(max(b.bursts(result)-1, 0), mostBursts)
+}
+
+// begunBy counts the bursts by the listing with which each begins.
+func begunBy(listing string) func(bench.Result) int {
+	return func(result bench.Result) int { return len(result.Calls.Where(tap.Op(listing))) }
+}
+
+// spreadOut counts them by how far apart the writes were, where one listing serves all purposes.
+func spreadOut(result bench.Result) int { return 1 + int(result.Spread/(400*time.Millisecond)) }
 
 func TestCallBudgets(t *testing.T) {
 	t.Parallel()
-	const services = 20
+	classics, groups := begunBy("classic:DescribeLoadBalancers"), begunBy("DescribeSecurityGroups")
+	lifecycle := []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.Delete}
 	for _, test := range []struct {
 		work    bench.Workload
 		budgets []budget
@@ -27,25 +48,32 @@ func TestCallBudgets(t *testing.T) {
 		{
 			bench.Workload{Name: "digitalocean", Cloud: sandbox.DigitalOceanName, Foreign: 20,
 				Phases: []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.JoinByTag, bench.Delete}},
-			[]budget{{1, 0, 2, 0}, {0, 0, 0, 6}, {1, 0, 0, 5}, {0, 1, 0, 4}, {1, 0, 0, 8}},
+			[]budget{{25, 2, spreadOut}, {calls: 4}, {calls: 25}, {calls: 4}, {23, 2, spreadOut}},
+		},
+		{bench.Workload{Name: "nlb", Cloud: sandbox.AWSName, Phases: lifecycle}, []budget{{142, 5, classics}, {calls: 96}, {calls: 48}, {89, 10, groups}}},
+		{bench.Workload{Name: "classic", Cloud: sandbox.AWSName, Classic: true, Phases: lifecycle}, []budget{{119, 5, classics}, {calls: 49}, {calls: 48}, {45, 4, groups}}},
+		{
+			bench.Workload{Name: "pods", Cloud: sandbox.AWSName, PodsPerService: 3, Phases: []bench.Phase{bench.Create, bench.ReplacePod}},
+			[]budget{{173, 6, classics}, {calls: 4}},
 		},
 	} {
 		t.Run(test.work.Name, func(t *testing.T) {
 			t.Parallel()
 			own, err := bench.Fairlead()
 			require.NoError(t, err)
-			test.work.Services, test.work.Nodes = services, 3
+			test.work.Services, test.work.Nodes = 20, 3
 			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second}
 
 			var results []bench.Result
 			require.NoError(t, run.Measure(t.Context(), func(result bench.Result) { results = append(results, result) }))
 			require.Len(t, results, len(test.budgets))
-			for i, b := range test.budgets {
-				calls := results[i].Calls
-				writes := len(calls.Writes())
-				t.Logf("%s: %d calls, %d writes", results[i].Phase, len(calls), writes)
-				assert.LessOrEqual(t, writes, b.writesEach*services+b.sharedWrites, "writes in %s: %v", results[i].Phase, calls.Writes().Ops())
-				assert.LessOrEqual(t, len(calls)-writes, b.readsEach*services+b.sharedReads, "reads in %s: %v", results[i].Phase, calls.Ops())
+			for i, result := range results {
+				counts, allowed := map[string]int{}, test.budgets[i].allowed(result)
+				for _, op := range result.Calls.Ops() {
+					counts[op]++
+				}
+				t.Logf("%s: %d calls of %d allowed: %v", result.Phase, len(result.Calls), allowed, counts)
+				assert.LessOrEqual(t, len(result.Calls), allowed, result.Phase)
 			}
 		})
 	}

@@ -58,7 +58,7 @@ func TestSpacing(t *testing.T) {
 		lastWaits time.Duration
 	}{
 		"far apart": {10, 2 * time.Second, 10, burstLull},
-		"a burst":   {100, 7 * time.Millisecond, 2, burstLull},
+		"a burst":   {100, 7 * time.Millisecond, 1, burstLull},
 		"a trickle": {30, 230 * time.Millisecond, 4, slowestLull},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -3,6 +3,9 @@ package calls
 import (
 	"context"
 	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
 )
 
 // Listing is all pages of a list. When entries are deleted between two pages,
@@ -58,6 +61,41 @@ func SearchAny[T any](ctx context.Context, list Lister[T], match func(T) bool) (
 		}
 		return len(found) > 0
 	})
+	return found, err
+}
+
+// Searches lets many searches of one list share its listings. The zero value is ready to use.
+type Searches[T any] struct {
+	spacing Spacing
+	// onePage is set while finding nothing takes a single call.
+	onePage atomic.Bool
+	// fruitless has the listings of the last search that found nothing.
+	fruitless Recent[[]Listing[T]]
+}
+
+// Any is SearchAny. An earlier search's listings can tell it that nothing matches, if they are new
+// enough for ctx. A match is always read afresh.
+func (s *Searches[T]) Any(ctx context.Context, list Lister[T], match func(T) bool) ([]T, error) {
+	if InSnapshot(ctx) {
+		return SearchAny(ctx, list, match)
+	}
+	listings := s.fruitless.Get(ctx)
+	if len(listings) > 0 && !slices.ContainsFunc(listings, func(l Listing[T]) bool { return slices.ContainsFunc(l.Items, match) }) {
+		return nil, nil
+	}
+	if !s.onePage.Load() {
+		s.spacing.Wait(ctx)
+	}
+	began, listings := time.Now(), nil
+	found, err := SearchAny(ctx, func(ctx context.Context) (Listing[T], error) {
+		all, err := list(ctx)
+		s.onePage.Store(all.Pages == 1)
+		listings = append(listings, all)
+		return all, err
+	}, match)
+	if err == nil && len(found) == 0 {
+		s.fruitless.Keep(began, listings)
+	}
 	return found, err
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -44,4 +46,37 @@ func TestSearchesConfirmWhatTheyMiss(t *testing.T) {
 			assert.Empty(t, unread)
 		})
 	}
+}
+
+func TestAnEarlierSearchProvesOnlyAbsence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var searches Searches[int]
+		items := []int{1}
+		search := func(ctx context.Context, wanted int) (found []int, listings int) {
+			found, err := searches.Any(ctx, func(context.Context) (Listing[int], error) {
+				listings++
+				return Listing[int]{Pages: 2, Items: items}, nil
+			}, func(n int) bool { return n == wanted })
+			require.NoError(t, err)
+			return found, listings
+		}
+		due := time.Now()
+		queued := func() context.Context { return WithReadsSince(t.Context(), due) }
+
+		_, listings := search(queued(), 2)
+		assert.Equal(t, 2, listings)
+		_, listings = search(queued(), 3)
+		assert.Zero(t, listings, "it was due before the last search began")
+
+		items = []int{4}
+		found, _ := search(queued(), 1)
+		assert.Empty(t, found, "an old listing is no proof that it is still there")
+
+		items = []int{5}
+		found, _ = search(t.Context(), 5)
+		assert.Equal(t, []int{5}, found, "it became due after the last search")
+		time.Sleep(oldestRead)
+		found, _ = search(queued(), 5)
+		assert.Equal(t, []int{5}, found, "the last search is too old")
+	})
 }

@@ -6,12 +6,8 @@ import (
 	"time"
 )
 
-const (
-	// slowestLull and longestSpacing bound how long callers who keep coming wait for each other.
-	slowestLull, longestSpacing = 800 * time.Millisecond, 4 * time.Second
-	// enoughCallers make a read worth its price at once.
-	enoughCallers = 64
-)
+// slowestLull and longestSpacing bound how long callers who keep coming wait for each other.
+const slowestLull, longestSpacing = 800 * time.Millisecond, 4 * time.Second
 
 // Spacing keeps callers who trickle in from repeating a costly shared read. It lets them through in groups,
 // and doubles the lull that ends a group whenever that proves too short. The zero value is ready to use.
@@ -24,7 +20,6 @@ type Spacing struct {
 }
 
 type group struct {
-	callers  int
 	latest   time.Time
 	timer    *time.Timer
 	released chan struct{}
@@ -58,10 +53,6 @@ func (s *Spacing) join() *group {
 		s.open = g
 	}
 	g := s.open
-	if g.callers++; g.callers == enoughCallers {
-		s.open = nil
-		close(g.released)
-	}
 	g.timer.Reset(min(s.lull, time.Until(g.latest)))
 	return g
 }

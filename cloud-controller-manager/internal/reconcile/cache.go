@@ -22,8 +22,9 @@ type passCache struct {
 	users int
 	// forgotten caches go when their last user does.
 	forgotten bool
-	// noticed is guarded by the lock of all caches, since a watch must not wait for a pass.
-	noticed sighting
+	// noticed and asked are guarded by the lock of all caches, since a watch must not wait for a pass.
+	// asked leaves out the finalizers, which the stock controller adds only when it gets to the Service.
+	noticed, asked sighting
 	// visited is set once a pass has ended, and yield while a check is reading. They are guarded likewise.
 	visited bool
 	yield   context.CancelFunc
@@ -71,6 +72,14 @@ func (p *pass) hasPodTargets() bool {
 type sighting struct {
 	inputs [sha256.Size]byte
 	at     time.Time
+}
+
+// of returns the present time if the sighting was of another state.
+func (s sighting) of(inputs [sha256.Size]byte) time.Time {
+	if s.inputs == inputs {
+		return s.at
+	}
+	return time.Now()
 }
 
 // depth is how much of a load balancer a pass looks at.
@@ -123,12 +132,15 @@ func (c *passCaches) of(uid types.UID) *passCache {
 }
 
 func (c *passCaches) notice(service *v1.Service) (news bool) {
-	seen := sighting{inputsOf(service), time.Now()}
+	seen, asked := sighting{inputsOf(service), time.Now()}, sighting{requestOf(service), time.Now()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry := c.of(service.UID)
 	if news = entry.noticed.inputs != seen.inputs; news {
 		entry.noticed = seen
+	}
+	if entry.asked.inputs != asked.inputs {
+		entry.asked = asked
 	}
 	return news
 }
@@ -158,10 +170,15 @@ func (c *passCaches) noticedAt(service *v1.Service) time.Time {
 	inputs := inputsOf(service)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if seen := c.of(service.UID).noticed; seen.inputs == inputs {
-		return seen.at
-	}
-	return time.Now()
+	return c.of(service.UID).noticed.of(inputs)
+}
+
+// askedAt returns since when the Service is known to ask for what it does now.
+func (c *passCaches) askedAt(entry *passCache, service *v1.Service) time.Time {
+	request := requestOf(service)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return entry.asked.of(request)
 }
 
 func (c *passCaches) lock(ctx context.Context, uid types.UID) (_ *passCache, unlock func(), _ error) {
@@ -222,6 +239,13 @@ func inputsOf(service *v1.Service) [sha256.Size]byte {
 		Terminating bool
 	}{service.Annotations, finalizers, service.Spec, service.DeletionTimestamp != nil})
 	return sha256.Sum256(encoded)
+}
+
+// requestOf is inputsOf without the finalizers.
+func requestOf(service *v1.Service) [sha256.Size]byte {
+	bare := *service
+	bare.Finalizers = nil
+	return inputsOf(&bare)
 }
 
 // Differ reports whether a Service changed in a way that calls for a pass.

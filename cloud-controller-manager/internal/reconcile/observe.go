@@ -120,7 +120,7 @@ func (p *pass) find(ctx context.Context, o *observation) (err error) {
 	}
 	o.vanished = cmp.Or(m.ID, o.vanished)
 
-	found, err := p.driver.Search(ctx, p.nodes)
+	found, err := p.driver.Search(calls.WithReadsSince(ctx, p.searchSince(o)), p.nodes)
 	if err != nil || len(found) == 0 {
 		creating, _ := p.Records.Creating(p.service.UID)
 		return cmp.Or(err, p.awaitVisibility(creating))
@@ -132,6 +132,16 @@ func (p *pass) find(ctx context.Context, o *observation) (err error) {
 	i, err := ownership.Choose(m.Member, candidates)
 	o.lb, o.evidence.Searched = found[i], true
 	return err
+}
+
+// searchSince lets a new Service that had to queue use the listings made meanwhile. Any other
+// may have had a load balancer created for it since those began.
+func (p *pass) searchSince(o *observation) time.Time {
+	_, creating := p.Records.Creating(p.service.UID)
+	if creating || o.vanished != "" || p.removing || p.standIn != nil || !p.cache.lastPass.IsZero() {
+		return time.Now()
+	}
+	return p.caches.askedAt(p.cache, p.service)
 }
 
 // awaitVisibility keeps a load balancer that is too new to be seen from passing for absent.

@@ -34,6 +34,8 @@ type Result struct {
 	Time time.Duration
 	// First and Last run from the change until the first and the last load balancer has a new target, if there is one.
 	First, Last time.Duration
+	// Spread runs from the first write to the last.
+	Spread time.Duration
 	// CPU and PeakMemory (resident bytes) are the controller's, or zero where they cannot be read.
 	CPU        time.Duration
 	PeakMemory int64
@@ -248,7 +250,7 @@ func (r *Run) measure(ctx context.Context, phase Phase) (Result, error) {
 	tooMany := calls.Where(func(call tap.Call) bool { return call.Status == http.StatusTooManyRequests })
 	return Result{
 		Phase: phase.name, Calls: calls, Refusals: len(tooMany) + r.throttled() - throttledBefore,
-		Time: since(phase.ends(r)), First: since(seen.firstArrival), Last: since(seen.lastArrival),
+		Time: since(phase.ends(r)), First: since(seen.firstArrival), Last: since(seen.lastArrival), Spread: seen.lastWrite.Sub(seen.firstWrite),
 		CPU: cpuTime(pid) - cpuBefore[pid], PeakMemory: peakMemory(pid), SandboxCPU: cpuTime(os.Getpid()) - sandboxBefore - verifying,
 	}, nil
 }

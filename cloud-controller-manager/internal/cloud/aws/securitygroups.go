@@ -59,7 +59,7 @@ func (a *account) sendToSecurityGroup(ctx context.Context, request plan.Request,
 		}
 		return err
 	case nlb.ReleaseBackend:
-		_, err = a.BackendRemoval.Do(ctx, id)
+		return a.ReleaseBackend(ctx, id)
 	case balancer.AddTags:
 		defer a.ForgetGroups(id)
 		return api.Write(ctx, a.EC2.CreateTags, &ec2.CreateTagsInput{Resources: []string{id}, Tags: r.Tags.ForEC2()})

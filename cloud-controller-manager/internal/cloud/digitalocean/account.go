@@ -30,7 +30,7 @@ type account struct {
 	*client
 
 	allLoadBalancers *calls.Shared[calls.Listing[godo.LoadBalancer]]
-	searches         calls.Spacing
+	searches         calls.Searches[godo.LoadBalancer]
 	lookups          *calls.Batch[string, map[string]*godo.LoadBalancer]
 	lastListing      calls.Recent[map[string]*godo.LoadBalancer]
 	ahead            calls.Ahead[string, *godo.LoadBalancer]

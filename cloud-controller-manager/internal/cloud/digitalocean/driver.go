@@ -69,13 +69,10 @@ func (d *driver) Lookup(ctx context.Context, id string, _ reconcile.LoadBalancer
 
 func (d *driver) Search(ctx context.Context, nodes model.Nodes) ([]reconcile.LoadBalancer, error) {
 	m := d.owner
-	if d.loadBalancerPages.Load() != 1 && !calls.InSnapshot(ctx) {
-		d.searches.Wait(ctx) // It takes two listings of several pages to find nothing.
-	}
-	states, err := calls.SearchAny(ctx, d.allLoadBalancers.Do, func(lb godo.LoadBalancer) bool {
+	defaultName, name := model.DefaultName(m.Service), m.Options().Name
+	states, err := d.searches.Any(ctx, d.allLoadBalancers.Do, func(lb godo.LoadBalancer) bool {
 		// An address alone is not enough: it may have passed to a stranger.
-		return lb.Name == model.DefaultName(m.Service) || lb.Name == m.Options().Name && lb.Name != "" ||
-			model.Publishes(m.Service, lb.IP) && loadbalancer.ServesAny(&lb, nodes)
+		return lb.Name == defaultName || lb.Name == name && name != "" || model.Publishes(m.Service, lb.IP) && loadbalancer.ServesAny(&lb, nodes)
 	})
 	found := make([]reconcile.LoadBalancer, len(states))
 	for i, state := range states {

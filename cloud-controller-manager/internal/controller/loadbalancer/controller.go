@@ -19,15 +19,16 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/workers"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
 )
 
 const (
-	// workers mostly wait, for the cloud or its rate limit. With many, a slow load
-	// balancer delays no other, and a burst of reads shares its calls.
-	workers = 128
+	// passesAtOnce is for each queue. Passes mostly wait, for the cloud or its rate limit. With
+	// many, a slow load balancer delays no other, and a burst of reads shares its calls.
+	passesAtOnce = 128
 
 	// deletionTimeout is how long the stock controller's Delete waits for the
 	// cloud. It can be told "not yet" only by an error, which becomes a Warning.
@@ -121,18 +122,12 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 		c.checks.ShutDown()
 		c.firewalls.ShutDown()
 	})
-	for _, queue := range slices.Repeat([]workqueue.TypedInterface[key]{c.queue, c.urgent, c.checks}, workers) {
-		go func() {
-			for c.next(ctx, queue) {
-			}
-		}()
+	for _, queue := range []workqueue.TypedInterface[key]{c.queue, c.urgent, c.checks} {
+		go workers.Run(queue, passesAtOnce, func(key key) { c.serve(ctx, key) })
 	}
 	go wait.UntilWithContext(ctx, c.reconciler.RemoveLateCreates, reconcile.LateCreateInterval)
 	c.firewalls.Add(firewallJob{})
-	go func() {
-		for c.nextFirewallJob(ctx) {
-		}
-	}()
+	go workers.Run(c.firewalls, 1, func(job firewallJob) { c.syncFirewalls(ctx, job) })
 	go func() {
 		_ = wait.PollUntilContextCancel(ctx, c.driftInterval, false, func(ctx context.Context) (bool, error) {
 			c.checkDrift(ctx)
@@ -199,17 +194,12 @@ func (c *Controller) timedPass(ctx context.Context, service *v1.Service, trigger
 	return result
 }
 
-func (c *Controller) next(ctx context.Context, queue workqueue.TypedInterface[key]) bool {
-	key, shutDown := queue.Get()
-	if shutDown {
-		return false
-	}
-	defer queue.Done(key)
-
+// serve runs a pass over a queued Service, if one is due.
+func (c *Controller) serve(ctx context.Context, key key) {
 	service, gone := c.lookup(key)
 	if service == nil {
 		c.forget(key)
-		return true
+		return
 	}
 	trigger, due := c.take(service)
 	if gone {
@@ -222,7 +212,6 @@ func (c *Controller) next(ctx context.Context, queue workqueue.TypedInterface[ke
 		c.update(key.uid, func(w *work) { w.deleted = nil })
 		c.forget(key)
 	}
-	return true
 }
 
 // lookup returns the Service, or its last state if it is gone and still needs a pass.
@@ -283,13 +272,7 @@ func (c *Controller) checkDrift(ctx context.Context) {
 // firewallJob asks for the firewall rules that belong to no load balancer.
 type firewallJob struct{}
 
-func (c *Controller) nextFirewallJob(ctx context.Context) bool {
-	job, shutDown := c.firewalls.Get()
-	if shutDown {
-		return false
-	}
-	defer c.firewalls.Done(job)
-
+func (c *Controller) syncFirewalls(ctx context.Context, job firewallJob) {
 	// Load balancers whose rules failed are being retried by their own passes.
 	if _, err := c.reconciler.SyncFirewalls(ctx, false); err != nil {
 		klog.ErrorS(err, "Could not sync the firewalls; will retry")
@@ -297,5 +280,4 @@ func (c *Controller) nextFirewallJob(ctx context.Context) bool {
 	} else {
 		c.firewalls.Forget(job)
 	}
-	return true
 }

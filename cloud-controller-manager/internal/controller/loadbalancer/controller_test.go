@@ -53,7 +53,7 @@ func TestRetriesSlowToOneEveryThirtySeconds(t *testing.T) {
 		c.enqueue(web, reconcile.FollowUp)
 		for range want {
 			last := time.Now()
-			require.True(t, c.next(t.Context(), c.queue))
+			serveNext(t, c)
 			seconds = append(seconds, time.Since(last)/time.Second)
 		}
 		assert.Equal(t, want, seconds)
@@ -67,7 +67,7 @@ func TestWorkersDoNotWaitForTheNextBurstOfNodes(t *testing.T) {
 		start := time.Now()
 		c.enqueue(web, reconcile.NodesChanged)
 		c.nodes.touch()
-		require.True(t, c.next(t.Context(), c.queue))
+		serveNext(t, c)
 		assert.Zero(t, time.Since(start))
 		assert.Len(t, client.Actions(), 1)
 		c.nodes.wait(t.Context())
@@ -127,4 +127,12 @@ func TestOnlyANodeThatJoinsAfterACalmIsServedAtOnce(t *testing.T) {
 			assert.Equal(t, test.want, <-passes, name)
 		})
 	}
+}
+
+func serveNext(t *testing.T, c *Controller) {
+	t.Helper()
+	key, shutDown := c.queue.Get()
+	require.False(t, shutDown)
+	defer c.queue.Done(key)
+	c.serve(t.Context(), key)
 }

@@ -21,14 +21,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/workers"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
 )
 
 const (
-	// workers mostly wait; with many, a burst of objects shares its cloud calls.
-	workers = 64
+	// passesAtOnce is high, since passes mostly wait, and a burst of objects shares its cloud calls.
+	passesAtOnce = 64
 	// probeInterval is how soon a definition that has just been installed is noticed.
 	probeInterval = 3 * time.Second
 	pollInterval  = 2 * time.Second
@@ -91,12 +92,7 @@ func New[T Object](kind Kind[T], client rest.Interface) *Controller[T] {
 func (c *Controller[T]) Serve(ctx context.Context, reconciler Reconciler[T]) {
 	c.reconciler.Store(&reconciler)
 	context.AfterFunc(ctx, c.queue.ShutDown)
-	for range workers {
-		go func() {
-			for c.next(ctx, reconciler) {
-			}
-		}()
-	}
+	go workers.Run(c.queue, passesAtOnce, func(key cache.ObjectName) { c.sync(ctx, key, reconciler) })
 }
 
 // Enqueue asks for a pass.
@@ -117,13 +113,8 @@ func (c *Controller[T]) Get(namespace, name string) (object T, exists bool) {
 	return object, exists
 }
 
-func (c *Controller[T]) next(ctx context.Context, reconciler Reconciler[T]) bool {
-	key, shutDown := c.queue.Get()
-	if shutDown {
-		return false
-	}
-	defer c.queue.Done(key)
-
+// sync runs a pass, and sees to whatever must follow it.
+func (c *Controller[T]) sync(ctx context.Context, key cache.ObjectName, reconciler Reconciler[T]) {
 	began := time.Now()
 	next, err := c.pass(ctx, key, reconciler)
 	// An object that has gone meanwhile needs nothing more.
@@ -141,7 +132,6 @@ func (c *Controller[T]) next(ctx context.Context, reconciler Reconciler[T]) bool
 	default:
 		c.retries.Forget(key)
 	}
-	return true
 }
 
 func (c *Controller[T]) pass(ctx context.Context, key cache.ObjectName, reconciler Reconciler[T]) (plan.Next, error) {

@@ -67,6 +67,9 @@ func measure(ctx context.Context, workload bench.Workload, contender bench.Conte
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
+	if err := contender.Evict(); err != nil {
+		return err
+	}
 	plane, err := controlplane.Start(controlplane.Options{Dir: dir})
 	if err != nil {
 		return err

@@ -61,8 +61,8 @@ type Account struct {
 	BackendUse sync.RWMutex
 	// backendCreation keeps a burst of new Services to one attempt at creating it.
 	backendCreation sync.Mutex
-	// BackendRemoval lets a burst of deletions share one attempt at deleting it.
-	BackendRemoval *calls.Batch[string, struct{}]
+	// backendRemoval lets a burst of deletions share one attempt at deleting it.
+	backendRemoval *calls.Batch[string, backendAttempt]
 }
 
 func newAccount(cfg Config, base sdk.Config) *Account {
@@ -78,12 +78,7 @@ func newAccount(cfg Config, base sdk.Config) *Account {
 	a.GroupReader = newReader("security group", ec2Batch, a.describeGroups)
 	a.AddressReader = newReader("address", addressBatch, a.describeAddresses)
 	a.podGroups = expiring.New[podKey, []string](podGroupsKeptFor)
-	a.BackendRemoval = calls.NewBatch(func(ctx context.Context, ids []string) (none struct{}, err error) {
-		for _, id := range ids {
-			err = errors.Join(err, a.deleteBackendIfUnused(ctx, id))
-		}
-		return none, err
-	})
+	a.backendRemoval = calls.NewBatch(a.deleteUnusedBackends)
 	a.AllLoadBalancers = calls.NewShared(a.listLoadBalancers)
 	a.AllClassics = calls.NewShared(a.listClassics)
 	a.AllTargetGroups = calls.NewShared(a.listTargetGroups)

@@ -173,34 +173,12 @@ func (a *Account) GroupIDsByName(ctx context.Context, wanted ...resource.Securit
 	return ids
 }
 
-// deleteBackendIfUnused leaves the group to others who have come to rely on it.
-func (a *Account) deleteBackendIfUnused(ctx context.Context, id string) error {
-	if _, deleted := a.Caches.DeletedBackends.Get(id); deleted {
-		return nil
-	}
-	if users, err := a.LoadBalancersWith(ctx, id); err != nil || len(users) > 0 {
-		return err
-	}
-	if !a.BackendUse.TryLock() {
-		return &calls.Error{Op: "delete security group " + id, Kind: calls.Busy, Message: "another Service is at work on it"}
-	}
-	defer a.BackendUse.Unlock()
-	uses, err := a.DeleteGroup(ctx, id)
-	if err == nil {
-		a.Caches.DeletedBackends.Set(id, struct{}{})
-	}
-	// A rule of ours that has outlasted this pass is another Service's, and the group goes with that.
-	if len(uses.Foreign) > 0 || uses.OwnRule {
-		return nil
-	}
-	return err
-}
-
-// GroupUses is what keeps a security group from being deleted, besides the
-// interfaces of a deleted load balancer, which AWS releases within minutes.
+// GroupUses is what keeps a security group from being deleted.
 type GroupUses struct {
 	Foreign []string
 	OwnRule bool
+	// Interfaces may be those of a deleted load balancer, which AWS releases within minutes.
+	Interfaces int
 }
 
 // DeleteGroup returns a Busy error, and the uses, if the group is still in use.
@@ -237,6 +215,7 @@ func (a *Account) usesOf(ctx context.Context, id string) (uses GroupUses, _ erro
 	if err != nil {
 		return uses, err
 	}
+	uses.Interfaces = len(interfaces)
 	listers := []func(context.Context, string) ([]string, error){a.LoadBalancersWith}
 	for _, eni := range interfaces {
 		// The name of any other kind of load balancer follows its type and a slash.
