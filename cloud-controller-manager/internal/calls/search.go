@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync/atomic"
 	"time"
 )
 
@@ -67,8 +66,6 @@ func SearchAny[T any](ctx context.Context, list Lister[T], match func(T) bool) (
 // Searches lets many searches of one list share its listings. The zero value is ready to use.
 type Searches[T any] struct {
 	spacing Spacing
-	// onePage is set while finding nothing takes a single call.
-	onePage atomic.Bool
 	// fruitless has the listings of the last search that found nothing.
 	fruitless Recent[[]Listing[T]]
 }
@@ -83,13 +80,10 @@ func (s *Searches[T]) Any(ctx context.Context, list Lister[T], match func(T) boo
 	if len(listings) > 0 && !slices.ContainsFunc(listings, func(l Listing[T]) bool { return slices.ContainsFunc(l.Items, match) }) {
 		return nil, nil
 	}
-	if !s.onePage.Load() {
-		s.spacing.Wait(ctx)
-	}
+	s.spacing.Wait(ctx)
 	began, listings := time.Now(), nil
 	found, err := SearchAny(ctx, func(ctx context.Context) (Listing[T], error) {
 		all, err := list(ctx)
-		s.onePage.Store(all.Pages == 1)
 		listings = append(listings, all)
 		return all, err
 	}, match)

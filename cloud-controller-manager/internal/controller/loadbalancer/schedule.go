@@ -23,6 +23,8 @@ type work struct {
 	followUp time.Time
 	// polledBy is when that pass ended, if it wanted a poll.
 	polledBy time.Time
+	// onBeat is set if a beat will queue the follow-up. A timer of its own would run it before the beat's read has begun.
+	onBeat bool
 	// wake, if set, is when a wait is over. Drift checks go on until then.
 	wake time.Time
 	// deleted is the last state of a Service that was deleted before its load balancer.
@@ -35,7 +37,7 @@ func (c *Controller) update(uid types.UID, edit func(*work)) {
 	defer c.mu.Unlock()
 	w := c.pending[uid]
 	if edit(&w); w.followUp.IsZero() {
-		w.polledBy = time.Time{}
+		w.polledBy, w.onBeat = time.Time{}, false
 	}
 	if c.pending[uid] = w; w == (work{}) {
 		delete(c.pending, uid)
@@ -60,12 +62,13 @@ func (c *Controller) take(service *v1.Service) (trigger reconcile.Trigger, due b
 			if delay := c.probes.turn(service.UID); delay > 0 {
 				// Those that have tried least come first.
 				w.followUp = time.Now().Add(delay + time.Duration(c.retries.NumRequeues(service.UID))*turnSpacing)
+				w.onBeat = false
 			}
 		}
 		for _, at := range []*time.Time{&w.followUp, &w.wake} {
 			if remaining := time.Until(*at); !at.IsZero() && remaining <= 0 {
 				trigger, due, *at = reconcile.FollowUp, true, time.Time{}
-			} else if remaining > 0 {
+			} else if remaining > 0 && (at == &w.wake || !w.onBeat) {
 				// The queue keeps only the earliest wake-up of a key.
 				c.queue.AddAfter(keyOf(service), remaining)
 			}
@@ -124,7 +127,7 @@ func (c *Controller) shareOutcome(service *v1.Service, result reconcile.Result) 
 }
 
 func (c *Controller) followUp(service *v1.Service, at time.Time) {
-	c.update(service.UID, func(w *work) { w.followUp, w.polledBy = at, time.Time{} })
+	c.update(service.UID, func(w *work) { w.followUp, w.polledBy, w.onBeat = at, time.Time{}, false })
 	c.queue.AddAfter(keyOf(service), time.Until(at))
 }
 
@@ -135,7 +138,7 @@ func (c *Controller) poll(service *v1.Service, result reconcile.Result) {
 		at = c.polls.sooner(service.UID, at, c.reconciler.ReadTogether())
 	}
 	c.update(service.UID, func(w *work) {
-		w.followUp, w.polledBy = at, result.Ended
+		w.followUp, w.polledBy, w.onBeat = at, result.Ended, true
 		if c.beats[at] = append(c.beats[at], service); len(c.beats[at]) == 1 {
 			time.AfterFunc(time.Until(at), func() { c.beat(at) })
 		}
