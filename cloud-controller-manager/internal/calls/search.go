@@ -63,18 +63,28 @@ func SearchAny[T any](ctx context.Context, list Lister[T], match func(T) bool) (
 	return found, err
 }
 
-// Searches lets many searches of one list share its listings. The zero value is ready to use.
+// Searches lets many searches of one list share its listings. An earlier search's listings can tell a later
+// one that nothing matches, if they are new enough for its context. A match is always read afresh.
+// The zero value is ready to use.
 type Searches[T any] struct {
 	spacing Spacing
 	// fruitless has the listings of the last search that found nothing.
 	fruitless Recent[[]Listing[T]]
 }
 
-// Any is SearchAny. An earlier search's listings can tell it that nothing matches, if they are new
-// enough for ctx. A match is always read afresh.
+// Any is SearchAny.
 func (s *Searches[T]) Any(ctx context.Context, list Lister[T], match func(T) bool) ([]T, error) {
+	return s.run(ctx, list, match, func(list Lister[T]) ([]T, error) { return SearchAny(ctx, list, match) })
+}
+
+// All is SearchAll.
+func (s *Searches[T]) All(ctx context.Context, list Lister[T], match func(T) bool, id func(T) string) ([]T, error) {
+	return s.run(ctx, list, match, func(list Lister[T]) ([]T, error) { return SearchAll(ctx, list, match, id) })
+}
+
+func (s *Searches[T]) run(ctx context.Context, list Lister[T], match func(T) bool, search func(Lister[T]) ([]T, error)) ([]T, error) {
 	if InSnapshot(ctx) {
-		return SearchAny(ctx, list, match)
+		return search(list)
 	}
 	listings := s.fruitless.Get(ctx)
 	if len(listings) > 0 && !slices.ContainsFunc(listings, func(l Listing[T]) bool { return slices.ContainsFunc(l.Items, match) }) {
@@ -82,11 +92,11 @@ func (s *Searches[T]) Any(ctx context.Context, list Lister[T], match func(T) boo
 	}
 	s.spacing.Wait(ctx)
 	began, listings := time.Now(), nil
-	found, err := SearchAny(ctx, func(ctx context.Context) (Listing[T], error) {
+	found, err := search(func(ctx context.Context) (Listing[T], error) {
 		all, err := list(ctx)
 		listings = append(listings, all)
 		return all, err
-	}, match)
+	})
 	if err == nil && len(found) == 0 {
 		s.fruitless.Keep(began, listings)
 	}

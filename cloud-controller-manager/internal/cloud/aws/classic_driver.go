@@ -57,7 +57,7 @@ func (d *classicDriver) load(ctx context.Context, state v1types.LoadBalancerDesc
 }
 
 func (d *classicDriver) Search(ctx context.Context, _ model.Nodes) (found []reconcile.LoadBalancer, _ error) {
-	candidates, err := calls.SearchAll(ctx, d.AllClassics.Do, d.member.MayHave, classic.IDOf)
+	candidates, err := d.ClassicSearches.All(ctx, d.AllClassics.Do, d.member.MayHave, classic.IDOf)
 	if err != nil {
 		return nil, err
 	}

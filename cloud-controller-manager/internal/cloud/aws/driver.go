@@ -78,7 +78,7 @@ func (d *driver) Search(ctx context.Context, _ model.Nodes) (found []reconcile.L
 		return m.IsNamed(state) || model.Publishes(m.Service, sdk.ToString(state.DNSName))
 	}
 	prefix := resource.NamePrefix(m.Service)
-	candidates, err := calls.SearchAll(ctx, d.AllLoadBalancers.Do,
+	candidates, err := d.Searches.All(ctx, d.AllLoadBalancers.Do,
 		func(state elbtypes.LoadBalancer) bool {
 			return certain(state) || strings.HasPrefix(sdk.ToString(state.LoadBalancerName), prefix)
 		},

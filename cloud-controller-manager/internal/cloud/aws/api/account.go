@@ -49,6 +49,10 @@ type Account struct {
 	Subnets          *calls.Cached[[]resource.Subnet]
 	Zones            *calls.Cached[map[string]ec2types.AvailabilityZone]
 
+	// Searches and ClassicSearches look for the load balancers of Services that have no ID.
+	Searches        calls.Searches[elbtypes.LoadBalancer]
+	ClassicSearches calls.Searches[v1types.LoadBalancerDescription]
+
 	// Imports are the certificates in ACM.
 	Imports *Certificates
 
