@@ -74,6 +74,9 @@ func TestCallBudgets(t *testing.T) {
 				}
 				t.Logf("%s: %d calls of %d allowed: %v", result.Phase, len(result.Calls), allowed, counts)
 				assert.LessOrEqual(t, len(result.Calls), allowed, result.Phase)
+				if test.work.Phases[i].Key == bench.Restart.Key {
+					assert.Empty(t, result.Calls.Writes().Ops(), "a restart writes nothing")
+				}
 			}
 		})
 	}

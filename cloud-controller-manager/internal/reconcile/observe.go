@@ -135,10 +135,10 @@ func (p *pass) find(ctx context.Context, o *observation) (err error) {
 }
 
 // searchSince lets a new Service that had to queue use the listings made meanwhile. Any other
-// may have had a load balancer created for it since those began.
+// may have had a load balancer created for it since those began, and anyone can make one of a chosen name.
 func (p *pass) searchSince(o *observation) time.Time {
 	_, creating := p.Records.Creating(p.service.UID)
-	if creating || o.vanished != "" || p.removing || p.standIn != nil || !p.cache.lastPass.IsZero() {
+	if creating || p.member.Name != "" || o.vanished != "" || p.removing || p.standIn != nil || !p.cache.lastPass.IsZero() {
 		return time.Now()
 	}
 	return p.caches.askedAt(p.cache, p.service)

@@ -158,6 +158,12 @@ func (c *Controller) beat(at time.Time) {
 	c.mu.Lock()
 	due := slices.DeleteFunc(c.beats[at], func(service *v1.Service) bool { return !c.pending[service.UID].followUp.Equal(at) })
 	delete(c.beats, at)
+	for _, service := range due {
+		// If the clock has been set back, the poll is not due yet, and needs a timer after all.
+		w := c.pending[service.UID]
+		w.onBeat = false
+		c.pending[service.UID] = w
+	}
 	c.mu.Unlock()
 	c.reconciler.Expect(c.lifetime, due)
 	for _, service := range due {
