@@ -2,6 +2,7 @@ package annotations
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode"
@@ -69,6 +70,38 @@ func TestReaderReportsEverythingTogether(t *testing.T) {
 		"example.com/lb-port is not a known annotation; the nearest is example.com/lb-ports",
 		"example.com/lbmode is not a known annotation; the nearest is example.com/lb-mode",
 	}, r.Unknown(registry))
+}
+
+func TestBadValuesAreFoundWithoutBeingRead(t *testing.T) {
+	r := NewReader(map[string]string{
+		"example.com/lb-ports": "http", "example.com/lb-mode": "quick", "example.com/lb-loose": "maybe",
+		"example.com/lb-tags.80": "=1", "example.com/lb-tags.81": " ", "example.com/lb-unknown": "x",
+	})
+	keyPorts.Get(r)
+	assert.Equal(t, []BadValue{
+		{Key: "example.com/lb-loose", Message: `example.com/lb-loose: "maybe": want true or false`, Lenient: true},
+		{Key: "example.com/lb-mode", Message: `example.com/lb-mode: "quick": want Fast or Safe`},
+		{Key: "example.com/lb-tags.80", Message: `example.com/lb-tags.80: "=1": want comma-separated key=value pairs`},
+	}, r.BadValues(registry))
+	assert.False(t, r.Bad(keyMode))
+}
+
+func TestLimitsApplyOnlyWhenEnforced(t *testing.T) {
+	limited := &Registry{}
+	key := Declare(limited, "example.com/name", Text("a name").Refusing(`^x`, "it starts with x"), None, "")
+	r := NewReader(map[string]string{key.Name(): " xy"})
+	assert.Equal(t, "xy", key.Get(r))
+	require.NoError(t, r.Err())
+	assert.Len(t, r.BadValues(limited), 1)
+	key.Enforce(r)
+	require.EqualError(t, r.Err(), `example.com/name: " xy": it starts with x`)
+}
+
+func TestSpacesAreThoseThatAreTrimmed(t *testing.T) {
+	space := regexp.MustCompile(`[` + Spaces + `]`)
+	for r := range rune(1 << 16) {
+		require.Equal(t, unicode.IsSpace(r), space.MatchString(string(r)), "%U", r)
+	}
 }
 
 func TestReferenceShowsTheDefaultThatApplies(t *testing.T) {

@@ -5,21 +5,26 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Format turns an annotation's text into a value.
+// Format turns an annotation's text into a value. That of a declared key must come from
+// this package's constructors, which also give it its Syntax.
 type Format[T any] struct {
 	// Accepts describes good values, in Markdown.
 	Accepts string
 	// Parse gets text that is trimmed and not empty.
 	Parse func(text string) (T, error)
 
-	lenient bool
+	syntax Syntax
+	// unchecked says what Parse refuses although it has the syntax.
+	unchecked string
+	limits    []Limit
+	lenient   bool
 }
 
 // ErrMalformed is for a Parse that has nothing to add to Accepts.
@@ -30,6 +35,37 @@ var ErrMalformed = errors.New("malformed")
 func (f Format[T]) Lenient() Format[T] {
 	f.lenient = true
 	return f
+}
+
+// Described gives the format other words for its good values.
+func (f Format[T]) Described(accepts string) Format[T] {
+	f.Accepts = accepts
+	return f
+}
+
+// Limit is a cloud's rule against some values that parse.
+type Limit struct {
+	// Regexp matches a part of the values that break it.
+	Regexp, Why string
+
+	matches func(text string) bool
+}
+
+// Refusing adds a limit. Parse does not apply it, since a take-over must be able to read
+// a value that the cloud never got. Key.Enforce does.
+func (f Format[T]) Refusing(pattern, why string) Format[T] {
+	f.limits = append(slices.Clone(f.limits), Limit{Regexp: pattern, Why: why, matches: matcher(pattern)})
+	return f
+}
+
+// Breach says why the text is beyond a limit. It is empty if the text is within all.
+func (f Format[T]) Breach(text string) (why string) {
+	for _, limit := range f.limits {
+		if limit.matches(text) {
+			return limit.Why
+		}
+	}
+	return ""
 }
 
 func (f Format[T]) plain() string { return strings.ReplaceAll(f.Accepts, "`", "") }
@@ -43,8 +79,8 @@ func (f Format[T]) Explain(err error) string {
 }
 
 // formatOf makes a Format from a parser that only says whether the text is good.
-func formatOf[T any](accepts string, parse func(text string) (value T, ok bool)) Format[T] {
-	return Format[T]{Accepts: accepts, Parse: func(text string) (zero T, _ error) {
+func formatOf[T any](accepts string, syntax Syntax, parse func(text string) (value T, ok bool)) Format[T] {
+	return Format[T]{Accepts: accepts, syntax: syntax, Parse: func(text string) (zero T, _ error) {
 		if value, ok := parse(text); ok {
 			return value, nil
 		}
@@ -52,121 +88,100 @@ func formatOf[T any](accepts string, parse func(text string) (value T, ok bool))
 	}}
 }
 
+// matcher compiles on first use: a cluster uses few of the keys, and counted repeats take much memory.
+func matcher(pattern string) func(text string) bool {
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+	return func(text string) bool { return compiled().MatchString(text) }
+}
+
 // Text accepts anything.
 func Text(accepts string) Format[string] {
-	return formatOf(accepts, func(text string) (string, bool) { return text, true })
+	return formatOf(accepts, Anything{}, func(text string) (string, bool) { return text, true })
 }
 
 // Matching accepts text that matches pattern in full.
 func Matching(pattern, accepts string) Format[string] {
-	whole := regexp.MustCompile(`^(?:` + pattern + `)$`)
-	return formatOf(accepts, func(text string) (string, bool) { return text, whole.MatchString(text) })
-}
-
-// Lower lower-cases the text before format sees it.
-func Lower[T any](format Format[T]) Format[T] {
-	parse := format.Parse
-	format.Parse = func(text string) (T, error) { return parse(strings.ToLower(text)) }
-	return format
+	whole := `^(?:` + pattern + `)$`
+	matches := matcher(whole)
+	return formatOf(accepts, Pattern{whole}, func(text string) (string, bool) { return text, matches(text) })
 }
 
 // Bool accepts what strconv.ParseBool does, in any letter case.
-var Bool = formatOf("`true` or `false`", func(text string) (bool, bool) {
-	value, err := strconv.ParseBool(strings.ToLower(text))
-	return value, err == nil
+var Bool = Convert(Lower(Matching(`true|false|t|f|1|0`, "`true` or `false`")), func(text string) bool {
+	value, _ := strconv.ParseBool(text) // It takes all of those.
+	return value
 })
 
 // Int accepts a whole number from low to high.
 func Int(low, high int) Format[int] {
-	return formatOf(fmt.Sprintf("a number from %d to %d", low, high), func(text string) (int, bool) {
+	return formatOf(fmt.Sprintf("a number from %d to %d", low, high), Number{low, high}, func(text string) (int, bool) {
 		value, err := strconv.Atoi(text)
 		return value, err == nil && low <= value && value <= high
 	})
 }
 
 // Duration accepts what time.ParseDuration does, unless it is negative.
-var Duration = formatOf("a duration such as `30m` or `2h`", func(text string) (time.Duration, bool) {
-	value, err := time.ParseDuration(strings.ToLower(text))
-	return value, err == nil && value >= 0
-})
+var Duration = func() Format[time.Duration] {
+	format := Lower(formatOf("a duration such as `30m` or `2h`", TimeSpan{}, func(text string) (time.Duration, bool) {
+		value, err := time.ParseDuration(text)
+		return value, err == nil && value >= 0
+	}))
+	format.unchecked = "That the duration is under 292 years"
+	return format
+}()
 
 // Port accepts a port number.
-var Port = Format[int]{Accepts: "a port number", Parse: Int(1, 65535).Parse}
+var Port = Int(1, 65535).Described("a port number")
 
 // OneOf accepts the choices in any letter case, and returns them as declared.
 func OneOf[T ~string](choices ...T) Format[T] {
-	quoted := make([]string, len(choices))
+	quoted, literals := make([]string, len(choices)), make([]string, len(choices))
 	for i, choice := range choices {
-		quoted[i] = "`" + string(choice) + "`"
+		quoted[i], literals[i] = "`"+string(choice)+"`", regexp.QuoteMeta(string(choice))
 	}
 	accepts := quoted[len(quoted)-1]
 	if len(quoted) > 1 {
 		accepts = strings.Join(quoted[:len(quoted)-1], ", ") + " or " + accepts
 	}
-	return Format[T]{Accepts: accepts, Parse: func(text string) (T, error) {
+	return formatOf(accepts, Pattern{`(?i)^(?:` + strings.Join(literals, "|") + `)$`}, func(text string) (T, bool) {
 		for _, choice := range choices {
 			if strings.EqualFold(text, string(choice)) {
-				return choice, nil
+				return choice, true
 			}
 		}
-		return "", ErrMalformed
-	}}
+		return "", false
+	})
 }
 
 // Address accepts an IP address.
-var Address = formatOf("an IP address", func(text string) (netip.Addr, bool) {
+var Address = formatOf("an IP address", IP{}, func(text string) (netip.Addr, bool) {
 	address, err := netip.ParseAddr(text)
 	return address, err == nil && address.Zone() == ""
 })
 
+// Subdomain accepts what Kubernetes does as the name of most objects.
+var Subdomain = Except(Matching(`[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*`, "a DNS subdomain"), Matching(`.{254,}`, ""))
+
 // Hostname accepts what a Service's status does, in any letter case.
-var Hostname = Lower(formatOf("a host name", func(text string) (string, bool) {
-	_, notAddress := netip.ParseAddr(text)
-	return text, notAddress != nil && len(validation.IsDNS1123Subdomain(text)) == 0
-}))
+var Hostname = Lower(Except(Subdomain, Address)).Described("a host name")
 
 // CIDR accepts an address range, and clears its host bits.
-var CIDR = formatOf("a CIDR range", func(text string) (netip.Prefix, bool) {
+var CIDR = formatOf("a CIDR range", IPRange{}, func(text string) (netip.Prefix, bool) {
 	prefix, err := netip.ParsePrefix(text)
 	return prefix.Masked(), err == nil
 })
 
-// List accepts comma-separated items, and skips empty ones. It needs at least
-// one item, so that a mangled allow-list never reads as "no restriction".
-func List[T any](item Format[T]) Format[[]T] {
-	return Format[[]T]{Accepts: "a comma-separated list, each " + item.Accepts, Parse: func(text string) ([]T, error) {
-		var values []T
-		var bad []string
-		for part := range strings.SplitSeq(text, ",") {
-			if part = strings.TrimSpace(part); part == "" {
-				continue
-			}
-			if value, err := item.Parse(part); err != nil {
-				bad = append(bad, quote(part))
-			} else {
-				values = append(values, value)
-			}
-		}
-		if len(bad) > 0 {
-			return nil, fmt.Errorf("cannot use %s", strings.Join(bad, ", "))
-		}
-		if len(values) == 0 {
-			return nil, ErrMalformed
-		}
-		return values, nil
-	}}
-}
+// pair starts with its key.
+const pair = `[^,=` + Spaces + `][^,]*`
 
 // Map accepts comma-separated key=value pairs. A key alone has the empty value.
-var Map = Format[map[string]string]{Accepts: "comma-separated `key=value` pairs", Parse: func(text string) (map[string]string, error) {
-	pairs, err := List(Text("")).Parse(text)
+var Map = Convert(Matching(`[,`+Spaces+`]*`+pair+`(,[`+Spaces+`]*(`+pair+`)?)*`, "comma-separated `key=value` pairs"), func(text string) map[string]string {
 	values := map[string]string{}
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		if key = strings.TrimSpace(key); key == "" {
-			return nil, fmt.Errorf("%s has no key", quote(pair))
+	for item := range strings.SplitSeq(text, ",") {
+		key, value, _ := strings.Cut(item, "=")
+		if key = strings.TrimSpace(key); key != "" {
+			values[key] = strings.TrimSpace(value)
 		}
-		values[key] = strings.TrimSpace(value)
 	}
-	return values, err
-}}
+	return values
+})

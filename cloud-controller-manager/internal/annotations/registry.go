@@ -1,5 +1,5 @@
 // Package annotations declares each annotation once, with its type, default and
-// help. Parsing, misspelling hints and the reference page all come from that.
+// help. Parsing, misspelling hints, the admission policies and the reference page all come from that.
 package annotations
 
 import (
@@ -31,6 +31,7 @@ type entry struct {
 	// placeholder is set for a family of keys, name + "." + placeholder.
 	placeholder string
 	restricts   bool
+	declared    Declaration
 }
 
 func (e entry) matches(key string) bool {
@@ -91,7 +92,7 @@ type Key[T any] struct {
 // Declare adds a key to a registry.
 func Declare[T any](r *Registry, name string, format Format[T], fallback Default, help string) Key[T] {
 	key := Key[T]{format: format}
-	key.name = r.add(entry{name: name, accepts: format.Accepts, fallback: fallback.description, help: help})
+	key.name = r.add(entry{name: name, accepts: format.Accepts, fallback: fallback.description, help: help, declared: format.declaration()})
 	if fallback.value != "" {
 		var err error
 		if key.fallback, err = format.Parse(fallback.value); err != nil {
@@ -128,6 +129,17 @@ func (k Key[T]) Lookup(r *Reader) (T, bool) {
 	return k.fallback, false
 }
 
+// Enforce is Get, and also records a value that is beyond the format's limits as invalid.
+func (k Key[T]) Enforce(r *Reader) T {
+	value, good := k.Lookup(r)
+	if good {
+		if why := k.format.Breach(strings.TrimSpace(r.values[k.name])); why != "" {
+			r.Invalid(k, why)
+		}
+	}
+	return value
+}
+
 // Family is a set of keys that differ in a suffix, such as a port.
 type Family[T any] struct {
 	name   string
@@ -136,7 +148,7 @@ type Family[T any] struct {
 
 // DeclareFamily adds the keys name.<placeholder> to a registry.
 func DeclareFamily[T any](r *Registry, name, placeholder string, format Format[T], help string) Family[T] {
-	e := entry{name: name, placeholder: placeholder, accepts: format.Accepts, fallback: None.description, help: help}
+	e := entry{name: name, placeholder: placeholder, accepts: format.Accepts, fallback: None.description, help: help, declared: format.declaration()}
 	return Family[T]{name: r.add(e), format: format}
 }
 

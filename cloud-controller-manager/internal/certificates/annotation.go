@@ -5,17 +5,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 )
 
-var secretName = annotations.Format[string]{Accepts: "the name of a Secret in the Service's namespace", Parse: func(text string) (string, error) {
-	if len(validation.IsDNS1123Subdomain(text)) > 0 {
-		return "", annotations.ErrMalformed
-	}
-	return text, nil
-}}
+var secretName = annotations.Subdomain.Described("the name of a Secret in the Service's namespace")
 
 // KeySecrets is the annotation that names a Service's TLS Secrets.
 var KeySecrets = annotations.DeclareRestriction(annotations.EveryCloud, "tls-secret", annotations.List(secretName), annotations.None,

@@ -40,7 +40,9 @@ type forwardConfig struct {
 var (
 	targetGroupARN = regexp.MustCompile(`^arn:[a-z-]+:elasticloadbalancing:[a-z0-9-]+:\d+:targetgroup/[A-Za-z0-9-]+/[0-9a-f]+$`)
 
-	forwardAction = annotations.Format[forwardConfig]{Accepts: "a `forward` action, in JSON", Parse: func(text string) (forwardConfig, error) {
+	// JSON can spell any letter as an escape.
+	forwardOutline = annotations.Matching(`(?s)\{.*("forward"|\\u).*\}`, "a `forward` action, in JSON")
+	forwardAction  = annotations.Beyond(forwardOutline, "The JSON inside the braces, apart from the word `\"forward\"`", func(text string) (forwardConfig, error) {
 		var action struct {
 			Type   string        `json:"type"`
 			Config forwardConfig `json:"forwardConfig"`
@@ -52,7 +54,7 @@ var (
 			return forwardConfig{}, annotations.ErrMalformed
 		}
 		return action.Config, action.Config.check()
-	}}
+	})
 )
 
 func (c forwardConfig) check() error {

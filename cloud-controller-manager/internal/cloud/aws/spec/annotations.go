@@ -1,11 +1,14 @@
 package spec
 
 import (
+	"net/netip"
+	"regexp"
 	"strings"
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	a "github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 )
 
 // Annotations are the keys that apply on AWS.
@@ -36,6 +39,9 @@ const (
 	MinimumCapacity = "minimum-load-balancer-capacity"
 )
 
+// itemStart matches up to the first character of an item in a list.
+const itemStart = `(^|,)[` + a.Spaces + `]*`
+
 var (
 	onOff      = a.OneOf("on", "off")
 	names      = a.List(a.Text("an ID or a `Name` tag"))
@@ -45,19 +51,16 @@ var (
 	sslPolicy  = a.Matching(`[A-Za-z0-9_.-]+`, "a security policy's name")
 	nlbARN     = a.Matching(`arn:[a-z-]+:elasticloadbalancing:[a-z0-9-]+:\d+:loadbalancer/[a-z]+/[A-Za-z0-9/-]+`, "")
 
-	loadBalancerID = a.Format[string]{Accepts: "a Network Load Balancer's ARN, or a Classic load balancer's DNS name", Parse: func(text string) (string, error) {
-		if KindOfID(text) == KindClassic {
-			return strings.ToLower(text), nil
-		}
-		return nlbARN.Parse(text)
-	}}
-	natPrefix = a.Format[string]{Accepts: "a CIDR range or `" + autoAssigned + "`", Parse: func(text string) (string, error) {
-		if strings.EqualFold(text, autoAssigned) {
-			return autoAssigned, nil
-		}
-		prefix, err := a.CIDR.Parse(text)
-		return prefix.String(), err
-	}}
+	loadBalancerID = a.Either(a.Convert(a.Matching(`(?i)`+classicHostname, ""), strings.ToLower), nlbARN).
+			Described("a Network Load Balancer's ARN, or a Classic load balancer's DNS name")
+	natPrefix = a.Either(a.Convert(a.CIDR, netip.Prefix.String), a.OneOf(autoAssigned))
+
+	loadBalancerName = a.Matching(`[A-Za-z0-9]([A-Za-z0-9-]{0,30}[A-Za-z0-9])?`, "up to 32 letters, digits and inner dashes").
+				Refusing(`^internal-`, `AWS allows no name that starts with "internal-"`)
+	tagList = a.Map.
+		Refusing(itemStart+`([Aa][Ww][Ss]:|`+regexp.QuoteMeta(resource.OwnTagPrefix)+`)`, "a key that starts with aws: or "+resource.OwnTagPrefix+" is reserved").
+		Refusing(itemStart+`[^,=`+a.Spaces+`][^,=]{127,}[^,=`+a.Spaces+`]`, "AWS allows keys of up to 128 characters").
+		Refusing(`=[`+a.Spaces+`]*[^,`+a.Spaces+`][^,]{255,}[^,`+a.Spaces+`]`, "AWS allows values of up to 256 characters")
 )
 
 // Identity and placement.
@@ -66,7 +69,7 @@ var (
 		"Names the load balancer. Set it on a new Service to adopt one.")
 	KeyType = a.DeclareRestriction(Annotations, "type", a.OneOf("nlb", "external", "nlb-ip", classicType), a.Unset("see [the choice of kind](classic.md#which-kind-a-service-gets)"),
 		"`elb` gets a Classic load balancer. The others get a Network Load Balancer, and choose its defaults. `nlb-ip` also means IP targets.")
-	KeyName = a.Declare(Annotations, "name", a.Matching(`[A-Za-z0-9]([A-Za-z0-9-]{0,30}[A-Za-z0-9])?`, "up to 32 letters, digits and inner dashes"),
+	KeyName = a.Declare(Annotations, "name", loadBalancerName,
 		a.Unset("from the Service's UID"), "The load balancer's name. Used only at creation.")
 	KeyScheme = a.DeclareRestriction(Annotations, "scheme", schemes, a.Unset("CPA: `internet-facing`; LBC: `internal`"),
 		"Fixed at creation.")
@@ -78,15 +81,16 @@ var (
 		"One subnet for each zone. Removing one cuts the connections through it.")
 	KeyEIPs = a.Declare(Annotations, "eip-allocations", a.List(a.Matching(`eipalloc-[0-9a-f]+`, "an allocation ID")), a.None,
 		"One Elastic IP for each subnet, in order. Internet-facing only. Applied when a subnet is added.")
-	KeyPrivateIPs = a.Declare(Annotations, "private-ipv4-addresses", addresses, a.None,
+	KeyPrivateIPs = a.Declare(Annotations, "private-ipv4-addresses", addresses.Refusing(`:`, "want IPv4 addresses"), a.None,
 		"One address in each subnet. Internal only. Applied when a subnet is added.")
 	keyAddressType = a.Declare(Annotations, "ip-address-type", a.OneOf(elbtypes.IpAddressTypeIpv4, DualStack), a.Is("ipv4"),
 		"`dualstack` adds IPv6. A Service with an IPv6 family then gets IPv6 targets.")
-	KeyIPv6Addresses = a.Declare(Annotations, "ipv6-addresses", addresses, a.None, "One address in each subnet, for `dualstack`.")
-	keySourceNAT     = a.Declare(Annotations, "enable-prefix-for-ipv6-source-nat", onOff, a.Is("off"), "UDP on `dualstack` needs it, and a Service with the IPv6 family.")
-	KeyNATPrefixes   = a.Declare(Annotations, "source-nat-ipv6-prefixes", a.List(natPrefix), a.Unset("assigned by AWS"),
+	KeyIPv6Addresses = a.Declare(Annotations, "ipv6-addresses", addresses.Refusing(itemStart+`\d+\.`, "want IPv6 addresses"), a.None,
+		"One address in each subnet, for `dualstack`.")
+	keySourceNAT   = a.Declare(Annotations, "enable-prefix-for-ipv6-source-nat", onOff, a.Is("off"), "UDP on `dualstack` needs it, and a Service with the IPv6 family.")
+	KeyNATPrefixes = a.Declare(Annotations, "source-nat-ipv6-prefixes", a.List(natPrefix), a.Unset("assigned by AWS"),
 		"One entry for each subnet, in order.")
-	KeyTags = a.Declare(Annotations, "additional-resource-tags", a.Map, a.None,
+	KeyTags = a.Declare(Annotations, "additional-resource-tags", tagList, a.None,
 		"Tags for everything that is created; kept up to date on the load balancer and its target groups. A tag taken off the list is removed where Fairlead put it.")
 )
 

@@ -7,14 +7,10 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 )
 
-var capacityUnits = annotations.Format[*int32]{Accepts: "`CapacityUnits=N`", Parse: func(text string) (*int32, error) {
-	pairs, err := annotations.Map.Parse(text)
-	units, unitsErr := annotations.Int(0, math.MaxInt32).Parse(pairs["CapacityUnits"])
-	if err != nil || unitsErr != nil || len(pairs) > 1 {
-		return nil, annotations.ErrMalformed
-	}
-	return new(int32(units)), nil
-}}
+var capacityUnits = annotations.Convert(
+	annotations.List(annotations.After(`CapacityUnits[`+annotations.Spaces+`]*=[`+annotations.Spaces+`]*`, annotations.Int(0, math.MaxInt32))),
+	func(units []int) *int32 { return new(int32(units[len(units)-1])) },
+).Described("`CapacityUnits=N`")
 
 // ReservesWithTLS reports whether the Service asks for a reservation that AWS does not offer.
 func (s LoadBalancer) ReservesWithTLS() bool {

@@ -15,12 +15,7 @@ const AnyPrincipal = "*"
 var (
 	principal = a.Matching(`\*|arn:[a-z-]+:iam::\d{12}:(root|(user|role)/[\w+=.@-]+)`, "`*`, or the ARN of an account's root, a user or a role, without a path")
 	// privateDNSName may be a wildcard.
-	privateDNSName = a.Format[string]{Accepts: "a domain name", Parse: func(text string) (string, error) {
-		if domain, err := a.Hostname.Parse(strings.TrimPrefix(text, "*.")); err != nil || !strings.Contains(domain, ".") {
-			return "", a.ErrMalformed
-		}
-		return strings.ToLower(text), nil
-	}}
+	privateDNSName = a.Lower(a.Verbatim(a.After(`(\*\.)?`, a.Except(a.Except(a.Subdomain, a.Address), a.Matching(`[^.]*`, ""))))).Described("a domain name")
 )
 
 // PrivateLink.

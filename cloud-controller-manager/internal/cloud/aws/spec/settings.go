@@ -90,7 +90,12 @@ func (s *Settings) GivenBackend() string {
 
 func (s *Settings) addDefaultTags(tags map[string]string) error {
 	s.DefaultTags = s.DefaultTags.With(tags)
-	return errors.Join(checkTags(tags), s.checkExternalTags())
+	for _, key := range resource.Tags(tags).Keys() {
+		if why := tagList.Breach(key + "=" + tags[key]); why != "" {
+			return fmt.Errorf("cannot use the tag %q: %s", key, why)
+		}
+	}
+	return s.checkExternalTags()
 }
 
 func (s *Settings) addExternalTags(keys []string) error {

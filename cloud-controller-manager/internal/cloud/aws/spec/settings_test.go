@@ -32,7 +32,7 @@ func TestBadFlagsAreRefused(t *testing.T) {
 		"want internal or internet-facing": {"--default-load-balancer-scheme=public"},
 		"want a security group's ID":       {"--backend-security-group=edge"},
 		"want a number from 0":             {"--max-targets-per-target-group=-1"},
-		`"aws:team" is reserved`:           {"--default-tags=aws:team=shop"},
+		`"aws:team": a key that starts`:    {"--default-tags=aws:team=shop"},
 		`"fairlead.dev/role" is reserved`:  {"--external-managed-tags=fairlead.dev/role"},
 		`"a" is in both`:                   {"--default-tags=a=1", "--external-managed-tags=a"},
 		`"b" is in both`:                   {"--external-managed-tags=b", "--default-tags=b=1"},

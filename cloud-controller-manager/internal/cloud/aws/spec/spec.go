@@ -2,8 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -104,11 +102,8 @@ type Targets struct {
 
 // parseCommon reads what both kinds of load balancer take.
 func parseCommon(service *v1.Service, r *annotations.Reader, defaults resource.Controller, settings *Settings) LoadBalancer {
-	s := LoadBalancer{Kind: StatedKind(service, r), Defaults: defaults, Name: KeyName.Get(r), Tags: settings.tagsFor(parseTags(r), r)}
+	s := LoadBalancer{Kind: StatedKind(service, r), Defaults: defaults, Name: KeyName.Enforce(r), Tags: settings.tagsFor(KeyTags.Enforce(r), r)}
 	s.ExternalTags, s.defaultScheme = settings.ExternalTags, settings.DefaultScheme
-	if strings.HasPrefix(s.Name, "internal-") {
-		r.Invalid(KeyName, `AWS allows no name that starts with "internal-"`)
-	}
 	s.Scheme = parseScheme(r, defaults)
 	s.schemeInDoubt = !r.States(KeyScheme) && InternalScheme(KeyInternal.Get(r), resource.CPA) != InternalScheme(KeyInternal.Get(r), resource.LBC)
 	s.Access, s.EndpointService = parseAccess(service, r, defaults), parseEndpointService(r)
@@ -185,30 +180,10 @@ func InternalScheme(text string, defaults resource.Controller) elbtypes.LoadBala
 	}
 }
 
-func parseTags(r *annotations.Reader) resource.Tags {
-	extra := resource.Tags(KeyTags.Get(r))
-	if err := checkTags(extra); err != nil {
-		r.Invalid(KeyTags, err.Error())
-	}
-	return extra
-}
-
-func checkTags(tags resource.Tags) error {
-	const longestKey, longestValue = 128, 256
-	for _, key := range tags.Keys() {
-		if strings.HasPrefix(key, resource.OwnTagPrefix) || strings.HasPrefix(strings.ToLower(key), "aws:") {
-			return fmt.Errorf("the key %q is reserved", key)
-		} else if len([]rune(key)) > longestKey || len([]rune(tags[key])) > longestValue {
-			return errors.New("AWS allows keys of up to 128 characters, and values of up to 256")
-		}
-	}
-	return nil
-}
-
 func parsePlacement(r *annotations.Reader, scheme elbtypes.LoadBalancerSchemeEnum) Placement {
 	p := Placement{
 		Subnets: KeySubnets.Get(r), EIPs: KeyEIPs.Get(r),
-		PrivateIPs: KeyPrivateIPs.Get(r), IPv6Addresses: KeyIPv6Addresses.Get(r), NATPrefixes: KeyNATPrefixes.Get(r),
+		PrivateIPs: KeyPrivateIPs.Enforce(r), IPv6Addresses: KeyIPv6Addresses.Enforce(r), NATPrefixes: KeyNATPrefixes.Get(r),
 	}
 	if value, set := keyAddressType.Lookup(r); set {
 		p.AddressType = value
@@ -221,12 +196,6 @@ func parsePlacement(r *annotations.Reader, scheme elbtypes.LoadBalancerSchemeEnu
 	}
 	if len(p.PrivateIPs) > 0 && scheme == InternetFacing {
 		r.Invalid(KeyPrivateIPs, "only an internal load balancer takes private addresses")
-	}
-	if slices.ContainsFunc(p.PrivateIPs, netip.Addr.Is6) {
-		r.Invalid(KeyPrivateIPs, "want IPv4 addresses")
-	}
-	if slices.ContainsFunc(p.IPv6Addresses, netip.Addr.Is4) {
-		r.Invalid(KeyIPv6Addresses, "want IPv6 addresses")
 	}
 	if p.AddressType != DualStack && !r.Bad(keyAddressType) {
 		r.NoEffect(KeyIPv6Addresses, keyAddressType.Name()+" is not dualstack")

@@ -1,6 +1,7 @@
 package loadbalancer
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 
@@ -47,9 +48,10 @@ var Annotations = &a.Registry{Title: "DigitalOcean", Prefixes: []string{
 var (
 	TypeFormat = a.OneOf(Regional, RegionalNetwork)
 	// idFormat is looser than a UUID, but keeps the ID from altering a URL's path.
-	idFormat   = a.Lower(a.Matching(`[a-z0-9-]{1,64}`, "a UUID"))
-	portList   = a.List(a.Port)
-	accessList = a.List(a.Format[string]{Accepts: "`ip:ADDRESS` or `cidr:RANGE`", Parse: parseAccessRule})
+	idFormat    = a.Lower(a.Matching(`[a-z0-9-]{1,64}`, "a UUID"))
+	portList    = a.List(a.Port)
+	accessEntry = a.Lower(a.Either(accessRule("ip", a.Address), accessRule("cidr", a.CIDR))).Described("`ip:ADDRESS` or `cidr:RANGE`")
+	accessList  = a.List(accessEntry)
 )
 
 // Identity and placement.
@@ -135,20 +137,10 @@ var (
 		"On a `NodePort` Service, `false` keeps its ports out of the public-access firewall.")
 )
 
-// parseAccessRule returns the rule in the API's spelling.
-func parseAccessRule(text string) (string, error) {
-	kind, value, _ := strings.Cut(text, ":")
-	value = strings.TrimSpace(value)
-	switch strings.ToLower(strings.TrimSpace(kind)) {
-	case "ip":
-		address, err := a.Address.Parse(value)
-		return "ip:" + address.String(), err
-	case "cidr":
-		prefix, err := a.CIDR.Parse(value)
-		return "cidr:" + prefix.String(), err
-	default:
-		return "", a.ErrMalformed
-	}
+// accessRule returns a rule of one kind in the API's spelling.
+func accessRule[T fmt.Stringer](kind string, format a.Format[T]) a.Format[string] {
+	const spaces = `[` + a.Spaces + `]*`
+	return a.Convert(a.After(kind+spaces+":"+spaces, format), func(value T) string { return kind + ":" + value.String() })
 }
 
 // accessRange returns the addresses that an allow or deny rule stands for.

@@ -249,11 +249,11 @@ func FuzzAccessRule(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		rule, err := parseAccessRule(text)
+		rule, err := accessEntry.Parse(text)
 		if err != nil {
 			return
 		}
-		again, err := parseAccessRule(rule)
+		again, err := accessEntry.Parse(rule)
 		require.NoError(t, err)
 		assert.Equal(t, rule, again)
 		_, ok := accessRange(rule)
