@@ -56,10 +56,10 @@ func (w *World) RequireNoTrace() {
 	require.Empty(w.T, w.ClaimHolders())
 }
 
-// Records lists the Leases that hold records of the kinds, or of all kinds.
+// Records lists the Leases that hold records of the kinds, or of all kinds but the controller's own.
 func (w *World) Records(kinds ...string) []coordinationv1.Lease {
 	w.T.Helper()
-	all, err := w.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).List(w.Ctx, metav1.ListOptions{LabelSelector: recordKey})
+	all, err := w.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).List(w.Ctx, metav1.ListOptions{LabelSelector: recordKey + "," + recordKey + "!=controller"})
 	require.NoError(w.T, err)
 	return slices.DeleteFunc(all.Items, func(lease coordinationv1.Lease) bool {
 		return len(kinds) > 0 && !slices.Contains(kinds, lease.Labels[recordKey])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/digitalocean"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
@@ -21,14 +22,33 @@ type CommandRun struct {
 }
 
 // Command prepares a subcommand, named by the first argument, with the world's cloud and cluster.
+// It takes nothing from the installed controller; FromLaptop does.
 func (w *World) Command(args ...string) *exec.Cmd {
 	w.T.Helper()
 	binary, err := sandbox.Binary()
 	require.NoError(w.T, err)
 	shared := slices.DeleteFunc(slices.Clone(w.Settings.Args), func(arg string) bool { return strings.HasPrefix(arg, "--bind-address") })
-	cmd := exec.CommandContext(w.Ctx, binary, slices.Concat(args[:1], shared, args[1:])...)
+	cmd := exec.CommandContext(w.Ctx, binary, slices.Concat(args[:1], shared, []string{"--installation=none"}, args[1:])...)
 	cmd.Env = sandbox.Confined(w.Settings.Env, w.Extra.Env)
 	return cmd
+}
+
+// LaptopEnv has the credentials and the way to the local cloud, and none of the controller's settings.
+func (w *World) LaptopEnv() []string {
+	return sandbox.Confined(slices.DeleteFunc(slices.Clone(w.Settings.Env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(digitalocean.PortableVariables, name)
+	}))
+}
+
+// FromLaptop runs a subcommand with only a kubeconfig, LaptopEnv and the further variables.
+func (w *World) FromLaptop(env []string, args ...string) CommandRun {
+	w.T.Helper()
+	binary, err := sandbox.Binary()
+	require.NoError(w.T, err)
+	cmd := exec.CommandContext(w.Ctx, binary, args...)
+	cmd.Env = slices.Concat(w.LaptopEnv(), []string{"KUBECONFIG=" + w.Plane.Kubeconfig}, env)
+	return RunToEnd(w.T, cmd)
 }
 
 // Fairlead runs a subcommand to its end.

@@ -102,7 +102,7 @@ func tgbSubject(b *harness.Binding) *v1.Service { return &v1.Service{ObjectMeta:
 // tgbLeases lists all of Fairlead's records.
 func tgbLeases(w *harness.World) (names []string) {
 	w.T.Helper()
-	leases, err := w.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).List(w.Ctx, metav1.ListOptions{LabelSelector: "!apiserver.kubernetes.io/identity"})
+	leases, err := w.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).List(w.Ctx, metav1.ListOptions{LabelSelector: "!apiserver.kubernetes.io/identity,fairlead.dev/record!=controller"})
 	require.NoError(w.T, err)
 	for _, lease := range leases.Items {
 		names = append(names, lease.Name)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/binding"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/loadbalancer"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/installation"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
@@ -51,6 +53,9 @@ type Options struct {
 	OrphanInterval time.Duration
 	// LeaderMigration is set if the leader takes a second Lease after the first.
 	LeaderMigration bool
+	// Installation is the name under which the leader shows itself to the commands, and Flags are those that they need.
+	Installation string
+	Flags        model.Settings
 }
 
 // Provider is the cloudprovider.Interface of every cloud. It is built on all
@@ -176,6 +181,10 @@ func (p *Provider) start(ctx context.Context, services coreinformers.TypedServic
 	klog.InfoS("Serving load balancers", "version", version.Get().Version, "clusterID", p.reconciler.ClusterID,
 		"classless", p.options.Scope.Classless, "classes", p.options.Scope.Classes, "external", p.options.ExternalServices)
 	close(p.ready)
+	installation.Announce(ctx, p.config, installation.Record{
+		Name: p.options.Installation, Version: version.Get().Version, ClusterID: p.reconciler.ClusterID,
+		Settings: slices.Concat(p.options.Flags, p.account.Profile().Portable),
+	})
 }
 
 func (p *Provider) startControllers(ctx context.Context, services coreinformers.TypedServiceInformer, nodes coreinformers.TypedNodeInformer) error {

@@ -15,6 +15,7 @@ type commonFlags struct {
 	cloud       wiring.CloudFlags
 	scope       wiring.ScopeFlags
 	controllers []string
+	installed   installed
 
 	kubeconfig, kubeContext string
 	output                  outputFormat
@@ -27,12 +28,11 @@ func (f *commonFlags) register(command *cobra.Command) {
 	f.output.register(command)
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "The kubeconfig file. The default is $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount.")
 	flags.StringVar(&f.kubeContext, "context", "", "The kubeconfig context to use.")
-	flags.StringVar(&f.cloud.Provider, "cloud-provider", "", "digitalocean or aws. The default is digitalocean if DO_ACCESS_TOKEN or DO_ACCESS_TOKEN_FILE is set.")
-	flags.StringVar(&f.cloud.ConfigFile, "cloud-config", "", "The controller's cloud config file, on AWS.")
-	flags.StringVar(&f.cloud.ClusterName, "cluster-name", "kubernetes", "The controller's --cluster-name.")
-	flags.StringSliceVar(&f.controllers, "controllers", []string{"*"}, "The controller's --controllers, which decides whether Services with a class, without one or both are Fairlead's.")
-	f.scope.Register(flags)
-	f.cloud.AWS.Register(flags)
+	flags.StringVar(&f.installed.choice, "installation", "",
+		"The installed controller that supplies the flags below, unless you give them. Name one if the cluster has several, or give none to take nothing from the cluster.")
+	flags.StringVar(&f.cloud.ConfigFile, "cloud-config", "", "A cloud config file, on AWS. Each key in it wins over the installed controller's.")
+	wiring.RegisterPortable(flags, &f.cloud, &f.scope, &f.controllers)
+	command.PreRunE = func(command *cobra.Command, _ []string) error { return f.inherit(command) }
 }
 
 // options says what the controller would serve under these flags.
@@ -40,7 +40,9 @@ func (f *commonFlags) options() (wiring.Options, error) {
 	if err := wiring.CheckControllers(f.controllers); err != nil {
 		return wiring.Options{}, err
 	}
-	return f.scope.Options(f.controllers)
+	options, err := f.scope.Options(f.controllers)
+	options.DefaultClusterID = f.installed.ClusterID
+	return options, err
 }
 
 // printResult writes a command's result: as JSON, or else through forPeople.

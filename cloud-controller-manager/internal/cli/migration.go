@@ -19,7 +19,7 @@ func (f *commonFlags) assessMigration(ctx context.Context, c cluster, options wi
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	evidence := migration.Read(ctx, c.client, c.custom)
-	return migration.Assess(evidence, migration.Successor{Options: options, Flags: lbc.ParseFlags(os.Args[1:])}), evidence
+	return migration.Assess(evidence, migration.Successor{Options: options, Flags: lbc.ParseFlags(append(f.installed.takenFlags(), os.Args[1:]...))}), evidence
 }
 
 func printMigration(out *terminal.Printer, findings []doctor.Finding) {

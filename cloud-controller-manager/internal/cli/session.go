@@ -57,7 +57,15 @@ func (f *commonFlags) open(ctx context.Context, allowed calls.Access) (*session,
 	if err != nil {
 		return nil, err
 	}
-	return newSession(ctx, cluster, account, options)
+	s, err := newSession(ctx, cluster, account, options)
+	if err != nil {
+		return nil, err
+	}
+	// A plan may be about another cluster ID on purpose.
+	if err := f.checkClusterID(s); err != nil && f.installed.choice != noInstallation {
+		f.installed.say("Warning: %v.", err)
+	}
+	return s, nil
 }
 
 func newSession(ctx context.Context, cluster cluster, account cloud.Account, options wiring.Options) (*session, error) {

@@ -36,10 +36,10 @@ the cloud cannot be reached, it still shows what the cluster knows.
 
 It exits with 0 if all is well, 1 if a Service needs attention, and 2 on errors.`,
 		Example: `  # Every Service
-  fairlead status --cloud-provider=aws --cloud-config=cloud.conf
+  fairlead status
 
   # One namespace, for a script
-  fairlead status --cloud-provider=digitalocean -n shop -o json`,
+  fairlead status -n shop -o json`,
 		RunE: status.run,
 	}
 	status.selection.register(command)
@@ -60,15 +60,19 @@ func (c *statusCommand) run(command *cobra.Command, names []string) error {
 	}
 
 	var result statusResult
+	var s *session
 	account, cloudErr := c.cloud.Connect(ctx, calls.ReadOnly)
+	if cloudErr == nil {
+		if s, err = newSession(ctx, cluster, account, options); err != nil {
+			return err
+		}
+		cloudErr = c.checkClusterID(s)
+	}
 	if cloudErr != nil {
 		cloudErr = fmt.Errorf("the cloud was not read: %w", cloudErr)
 		result, err = c.fromClusterAlone(ctx, cluster, options)
 	} else {
-		var s *session
-		if s, err = newSession(ctx, cluster, account, options); err == nil {
-			result, err = c.fromCloud(command, s, cluster)
-		}
+		result, err = c.fromCloud(command, s, cluster)
 	}
 	if err == nil {
 		err = printResult(command, c.output, result, printStatus)

@@ -10,6 +10,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/doctor"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 )
@@ -35,6 +36,8 @@ type Profile struct {
 	ClusterID string
 	// DriftInterval is the default that suits the cloud's rate limits.
 	DriftInterval time.Duration
+	// Portable are the variables and the cloud config's keys that a command needs, to see the account in the same way.
+	Portable model.Settings
 	// Listeners are extra endpoints that the cloud's existing deployments expect.
 	Listeners []Listener
 }

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -113,10 +112,8 @@ func NewCommand() (*cobra.Command, error) {
 		if err != nil {
 			return err
 		}
-		onlyOwn := !slices.ContainsFunc(opts.Generic.Controllers, func(name string) bool { return !slices.Contains(wiring.OwnControllers, name) })
-		if onlyOwn && !command.Flags().Changed("leader-elect-resource-name") {
-			// The usual Lease belongs to the cluster's own cloud-controller-manager.
-			opts.Generic.LeaderElection.ResourceName = "fairlead-" + wiring.ClassController
+		if !command.Flags().Changed(wiring.LeaseFlag) {
+			opts.Generic.LeaderElection.ResourceName = wiring.DefaultLease(opts.Generic.Controllers)
 		}
 		shared := opts.KubeCloudShared
 		chosen.Provider, chosen.ConfigFile, chosen.ClusterName = shared.CloudProvider.Name, shared.CloudProvider.CloudConfigFile, shared.ClusterName
@@ -128,9 +125,14 @@ func NewCommand() (*cobra.Command, error) {
 			return err
 		}
 		shared.CloudProvider.Name = chosen.Name()
+		arguments, err := wiring.ParseArguments(os.Args[1:])
+		if err != nil {
+			return err
+		}
 		cloud = ccm.New(chosen.Name(), account, ccm.Options{
 			Options: served, DriftInterval: driftInterval, OrphanInterval: orphanInterval,
 			LeaderMigration: opts.Generic.LeaderElection.LeaderElect && opts.Generic.LeaderMigration.Enabled,
+			Installation:    opts.Generic.LeaderElection.ResourceName, Flags: arguments.FlagsFor(chosen.Name()),
 		})
 		return listen(ctx, account.Profile().Listeners)
 	}

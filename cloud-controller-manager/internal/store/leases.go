@@ -29,8 +29,9 @@ import (
 )
 
 const (
-	kindLabel        = "fairlead.dev/record"
-	recordAnnotation = "fairlead.dev/record"
+	// KindLabel is on every record's Lease, and RecordAnnotation holds its content.
+	KindLabel        = "fairlead.dev/record"
+	RecordAnnotation = "fairlead.dev/record"
 
 	claimKind      = "claim"
 	creationKind   = "creation"
@@ -75,7 +76,7 @@ type table[R record] struct {
 
 func loadTable[R record](ctx context.Context, client coordinationclient.LeasesGetter, kind string) (*table[R], error) {
 	leases := client.Leases(metav1.NamespaceSystem)
-	list, err := leases.List(ctx, metav1.ListOptions{LabelSelector: kindLabel + "=" + kind})
+	list, err := leases.List(ctx, metav1.ListOptions{LabelSelector: KindLabel + "=" + kind})
 	if err != nil {
 		return nil, fmt.Errorf("read the %s records: %w", kind, err)
 	}
@@ -102,10 +103,10 @@ func (t *table[R]) scratch() *table[R] {
 // remember skips a Lease that it cannot read. That counts as lost, and the next write of its key replaces it.
 func (t *table[R]) remember(lease *coordinationv1.Lease) (readable bool) {
 	var value R
-	if json.Unmarshal([]byte(lease.Annotations[recordAnnotation]), &value) != nil || t.leaseName(value.key()) != lease.Name {
+	if json.Unmarshal([]byte(lease.Annotations[RecordAnnotation]), &value) != nil || t.leaseName(value.key()) != lease.Name {
 		return false
 	}
-	t.keep(stored[R]{value: value, encoded: lease.Annotations[recordAnnotation], resourceVersion: lease.ResourceVersion, created: lease.CreationTimestamp.Time})
+	t.keep(stored[R]{value: value, encoded: lease.Annotations[RecordAnnotation], resourceVersion: lease.ResourceVersion, created: lease.CreationTimestamp.Time})
 	return true
 }
 
@@ -195,8 +196,8 @@ func (t *table[R]) put(ctx context.Context, value R, resourceVersion string) err
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            t.leaseName(value.key()),
 			ResourceVersion: resourceVersion,
-			Labels:          map[string]string{kindLabel: t.kind},
-			Annotations:     map[string]string{recordAnnotation: string(encoded)},
+			Labels:          map[string]string{KindLabel: t.kind},
+			Annotations:     map[string]string{RecordAnnotation: string(encoded)},
 		},
 		Spec: coordinationv1.LeaseSpec{HolderIdentity: new(value.holder())},
 	}

@@ -136,7 +136,7 @@ func TestDamagedLeaseHarmsNoOtherRecord(t *testing.T) {
 	store := newLeaseStore()
 	require.NoError(t, records(t, store).Put(t.Context(), web, ""))
 	for name, record := range map[string]string{"unreadable": "{", "misnamed": `{"id":"lb-1","uid":"uid-2"}`} {
-		store.byName[name] = coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{recordAnnotation: record}}}
+		store.byName[name] = coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{RecordAnnotation: record}}}
 	}
 	assert.Equal(t, []model.Record{web}, records(t, store).All())
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/digitalocean"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/binding"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 )
 
@@ -35,6 +36,8 @@ const (
 type CloudFlags struct {
 	Provider, ConfigFile, ClusterName string
 	AWS                               aws.Settings
+	// inherited are the variables that a command has taken from the installed controller.
+	inherited model.Settings
 }
 
 // Name is the chosen cloud, or empty.
@@ -50,7 +53,7 @@ func (f CloudFlags) Name() string {
 func (f CloudFlags) Connect(ctx context.Context, access calls.Access) (cloud.Account, error) {
 	switch f.Name() {
 	case DigitalOcean:
-		return digitalocean.Connect(ctx, os.Getenv, access)
+		return digitalocean.Connect(ctx, f.getenv, access)
 	case AWS:
 		return aws.Connect(ctx, f.ConfigFile, f.ClusterName, f.AWS, access)
 	default:
@@ -103,6 +106,8 @@ type Options struct {
 	ExternalServices bool
 	// LBCBindings says whether the AWS Load Balancer Controller's TargetGroupBindings are served.
 	LBCBindings bool
+	// DefaultClusterID, if set, saves reading the UID that stands in for a configured cluster ID.
+	DefaultClusterID string
 	// Nodes says whether either of the stock node controllers runs.
 	Nodes bool
 }

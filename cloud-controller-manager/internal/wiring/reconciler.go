@@ -85,7 +85,7 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*reconcile.Reconcil
 // that cannot read namespaces the UID of the API server's own Service stands
 // in, and goes on doing so once a claim has been made with it.
 func (p Parts) clusterID(ctx context.Context, records *store.Records) (string, error) {
-	if id := p.Account.Profile().ClusterID; id != "" {
+	if id := cmp.Or(p.Account.Profile().ClusterID, p.DefaultClusterID); id != "" {
 		return id, nil
 	}
 	var standIn string

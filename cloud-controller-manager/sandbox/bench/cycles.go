@@ -84,7 +84,7 @@ func (r *Run) sample(ctx context.Context) error {
 		return err
 	}
 	for _, lease := range leases.Items {
-		if strings.HasPrefix(lease.Name, "fairlead-") {
+		if strings.HasPrefix(lease.Name, "fairlead-") && !strings.HasPrefix(lease.Name, "fairlead-controller-") {
 			sample.Records++
 			sample.RecordBytes += lease.Size()
 		}

@@ -12,11 +12,13 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/installation"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -27,7 +29,8 @@ import (
 // resources. Its Resource is "namespace/name", only the name of a cluster-scoped
 // object, and empty for a list. A refusal's Code is a metav1.StatusReason.
 //
-// Watches bypass the tap. Their events arrive late by the duration last given
+// The leader's announcements bypass the tap, since they come by the clock. So do
+// watches. Their events arrive late by the duration last given
 // to lag, so lag(0) releases those being held.
 func (c *ControlPlane) Proxy(t *tap.Tap, user string, groups ...string) (kubeconfig string, lag func(time.Duration), err error) {
 	config, err := c.configFor(user, groups...)
@@ -113,6 +116,11 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if info.Verb == "watch" {
 		p.watches.ServeHTTP(w, r)
+		return
+	}
+
+	if strings.HasSuffix(r.UserAgent(), "/"+installation.Client) {
+		p.calls.ServeHTTP(w, r)
 		return
 	}
 

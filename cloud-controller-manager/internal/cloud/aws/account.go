@@ -39,7 +39,7 @@ func Connect(ctx context.Context, configPath, clusterName string, settings Setti
 }
 
 func (a *account) Profile() cloud.Profile {
-	return cloud.Profile{ClusterID: a.ClusterID, DriftInterval: api.DriftInterval}
+	return cloud.Profile{ClusterID: a.ClusterID, DriftInterval: api.DriftInterval, Portable: a.Portable()}
 }
 
 // LoadBalancers ignores its argument, which is the ID that Profile gave.

@@ -110,6 +110,7 @@ func (a *account) Profile() cloud.Profile {
 	return cloud.Profile{
 		ClusterID:     a.clusterID,
 		DriftInterval: driftInterval,
+		Portable:      a.portable(),
 		Listeners:     slices.DeleteFunc(listeners, func(l cloud.Listener) bool { return l.Address == "" }),
 	}
 }

@@ -24,6 +24,7 @@ var tagFormat = annotations.Matching(`[A-Za-z0-9:_-]{1,250}`, "letters, digits, 
 
 // config is the environment, checked.
 type config struct {
+	getenv      func(string) string
 	token       *token
 	apiURL      *url.URL
 	metadataURL *url.URL
@@ -89,10 +90,11 @@ func defaultsIn(env *environment) loadbalancer.Defaults {
 func readConfig(getenv func(string) string) (config, error) {
 	env := &environment{getenv: getenv}
 	c := config{
+		getenv:         getenv,
 		token:          &token{value: variable(env, "DO_ACCESS_TOKEN", anyText), file: variable(env, "DO_ACCESS_TOKEN_FILE", anyText)},
 		apiURL:         variable(env, "DO_OVERRIDE_URL", urlFormat),
 		metadataURL:    variable(env, "DO_METADATA_URL", urlFormat),
-		region:         variable(env, "REGION", annotations.Lower(anyText)),
+		region:         variable(env, regionVariable, annotations.Lower(anyText)),
 		clusterID:      variable(env, "DO_CLUSTER_ID", tagFormat),
 		vpcID:          variable(env, "DO_CLUSTER_VPC_ID", anyText),
 		defaults:       defaultsIn(env),

@@ -31,6 +31,7 @@ import (
 	"gopkg.in/warnings.v0"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
@@ -54,7 +55,7 @@ type configFile struct {
 		KubernetesClusterID, KubernetesClusterTag string
 		ElbSecurityGroup                          string
 		RoleARN, SourceARN                        string
-		DisableSecurityGroupIngress               bool
+		DisableSecurityGroupIngress               *bool
 		NodeIPFamilies                            []string
 
 		ClusterServiceLoadBalancerHealthProbeMode       string
@@ -77,6 +78,7 @@ type endpointOverride struct {
 type Config struct {
 	resource.Cluster
 	spec.Settings
+	file               configFile
 	roleARN, sourceARN string
 	overrides          []endpointOverride
 	access             calls.Access
@@ -90,44 +92,52 @@ const maxConfigMiB = 1
 
 // ReadConfig adds the cloud config to the settings that the flags give.
 func ReadConfig(path string, settings spec.Settings) (Config, error) {
-	cfg, err := readFile(path)
+	file, err := readFile(path)
+	if err != nil {
+		return Config{Settings: settings}, err
+	}
+	inheritErr := file.inherit(settings.Inherited)
+	cfg, err := file.check()
+	if err != nil && path != "" {
+		err = fmt.Errorf("--cloud-config %s: %w", path, err)
+	}
 	settings.SharedProbe = cfg.SharedProbe
 	cfg.Settings = settings
-	return cfg, err
+	return cfg, cmp.Or(inheritErr, err)
 }
 
-func readFile(path string) (Config, error) {
+func readFile(path string) (configFile, error) {
 	if path == "" {
-		return new(configFile).check()
+		return configFile{}, nil
 	}
-	file, err := os.Open(path)
+	in, err := os.Open(path)
 	if err != nil {
-		return Config{}, fmt.Errorf("--cloud-config: %w", err)
+		return configFile{}, fmt.Errorf("--cloud-config: %w", err)
 	}
-	defer file.Close()
-	cfg, err := parseConfig(file)
+	defer in.Close()
+	file, err := decodeConfig(in)
 	if err != nil {
-		return Config{}, fmt.Errorf("--cloud-config %s: %w", path, err)
+		return configFile{}, fmt.Errorf("--cloud-config %s: %w", path, err)
 	}
-	return cfg, nil
+	return file, nil
 }
 
-func parseConfig(in io.Reader) (Config, error) {
+func decodeConfig(in io.Reader) (configFile, error) {
 	content, err := textfile.Read(in, maxConfigMiB)
 	if err != nil {
-		return Config{}, err
+		return configFile{}, err
 	}
 	// Text copied from a web page has no-break spaces.
 	content = bytes.ReplaceAll(content, []byte("\u00a0"), []byte(" "))
 	var file configFile
 	err = gcfg.ReadStringInto(&file, string(content))
 	if fatal := gcfg.FatalOnly(err); fatal != nil {
-		return Config{}, fatal
+		return configFile{}, fatal
 	}
 	for _, unknown := range slices.Compact(warningTexts(err)) {
 		klog.InfoS("Ignoring part of the cloud config", "problem", unknown)
 	}
-	return file.check()
+	return file, nil
 }
 
 func warningTexts(err error) []string {
@@ -148,9 +158,9 @@ func (f *configFile) check() (Config, error) {
 	cfg := Config{
 		Cluster: resource.Cluster{
 			Region: strings.ToLower(g.Region), VPC: g.VPC, FallbackSubnet: g.SubnetID, ClassicGroup: g.ElbSecurityGroup,
-			ClusterID: cmp.Or(g.KubernetesClusterID, g.KubernetesClusterTag), LeaveNodeGroups: g.DisableSecurityGroupIngress,
+			ClusterID: cmp.Or(g.KubernetesClusterID, g.KubernetesClusterTag), LeaveNodeGroups: ptr.Deref(g.DisableSecurityGroupIngress, false),
 		},
-		roleARN: g.RoleARN, sourceARN: g.SourceARN,
+		roleARN: g.RoleARN, sourceARN: g.SourceARN, file: *f,
 	}
 	if g.Zone != "" {
 		if cfg.Region = regionPattern.FindString(strings.ToLower(g.Zone)); cfg.Region == "" {

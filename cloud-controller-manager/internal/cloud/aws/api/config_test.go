@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"io"
 	"strings"
 	"testing"
 
@@ -100,4 +101,12 @@ func FuzzConfig(f *testing.F) {
 		assert.NotEmpty(t, cfg.NodeFamilies)
 		assert.Equal(t, regionPattern.FindString(cfg.Region), cfg.Region)
 	})
+}
+
+func parseConfig(in io.Reader) (Config, error) {
+	file, err := decodeConfig(in)
+	if err != nil {
+		return Config{}, err
+	}
+	return file.check()
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
 // Settings hold for all of a cluster's Services. The zero value has the defaults.
@@ -43,6 +44,8 @@ type Settings struct {
 
 	// SharedProbe is nil unless all Services check kube-proxy. It comes from the cloud config.
 	SharedProbe *Probe
+	// Inherited holds what a command has taken from the installed controller, for the keys that the cloud config leaves out.
+	Inherited model.Settings
 }
 
 // Register adds the flags. All but the first have the names and meanings of the AWS Load Balancer Controller's.
