@@ -54,7 +54,7 @@ func Run(controller *cobra.Command) int {
 
 func attach(controller *cobra.Command) {
 	cobra.EnableCommandSorting = false // --help lists them in this order.
-	controller.AddCommand(newPlanCommand(), newStatusCommand(), newOrphansCommand(), newDoctorCommand(), newVersionCommand())
+	controller.AddCommand(newPlanCommand(), newStatusCommand(), newTraceCommand(), newOrphansCommand(), newDoctorCommand(), newVersionCommand())
 	controller.SuggestionsMinimumDistance = 2
 	controller.Args = refuseUnknownCommand
 	controller.SilenceUsage = true

@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/trace"
 )
 
 // Account is a cloud account whose configuration has been checked.
@@ -21,6 +22,7 @@ type Account interface {
 	firewall.Cloud
 	firewallrule.Cloud
 	doctor.Cloud
+	trace.Cloud
 	Profile() Profile
 	// LoadBalancers returns the account as one cluster sees it.
 	LoadBalancers(clusterID string) reconcile.Cloud

@@ -95,22 +95,26 @@ func (l *LoadBalancer) Name() string { return sdk.ToString(l.State.LoadBalancerN
 func (l *LoadBalancer) Info() model.Info {
 	hostname := strings.ToLower(sdk.ToString(l.State.DNSName))
 	info := model.Info{
-		ID: l.ARN, Name: l.Name(), State: model.StateActive, CreatedAt: sdk.ToTime(l.State.CreatedTime),
+		ID: l.ARN, Name: l.Name(), State: StateOf(l.State), CreatedAt: sdk.ToTime(l.State.CreatedTime),
 		Addresses: []string{hostname}, Reserved: l.fixedAddresses(), IgnoredKeys: l.ignoredKeys(),
 		Immutable: model.Immutable{Type: string(l.State.Type), Exposure: string(l.State.Scheme)},
 	}
 	if hostname != "" {
 		info.Ingress = []v1.LoadBalancerIngress{{Hostname: hostname}}
 	}
-	if l.State.State != nil {
-		switch l.State.State.Code {
-		case elbtypes.LoadBalancerStateEnumProvisioning:
-			info.State = model.StateProvisioning
-		case elbtypes.LoadBalancerStateEnumFailed:
-			info.State = model.StateFailed
-		}
-	}
 	return info
+}
+
+// StateOf returns the load balancer's stage of life.
+func StateOf(lb elbtypes.LoadBalancer) model.State {
+	switch cmp.Or(lb.State, &elbtypes.LoadBalancerState{}).Code {
+	case elbtypes.LoadBalancerStateEnumProvisioning:
+		return model.StateProvisioning
+	case elbtypes.LoadBalancerStateEnumFailed:
+		return model.StateFailed
+	default:
+		return model.StateActive
+	}
 }
 
 // ignoredKeys lists the annotations that would change the load balancer now only

@@ -134,17 +134,8 @@ func stackOf(lb *godo.LoadBalancer) networkStack {
 }
 
 func (l *LoadBalancer) Info() model.Info {
-	info := model.Info{ID: l.State.ID, Name: l.State.Name, CreatedAt: CreatedAt(l.State), Addresses: []string{l.State.IP, l.State.IPv6},
+	info := model.Info{ID: l.State.ID, Name: l.State.Name, State: StateOf(l.State), CreatedAt: CreatedAt(l.State), Addresses: []string{l.State.IP, l.State.IPv6},
 		Immutable: model.Immutable{Type: string(typeOf(l.State)), Exposure: string(networkOf(l.State)), Families: string(stackOf(l.State))}}
-	switch l.State.Status {
-	case "active":
-		info.State = model.StateActive
-	case "errored":
-		info.State = model.StateFailed
-	}
-	if l.State.IP == "" && info.State == model.StateActive {
-		info.State = model.StateProvisioning
-	}
 	if info.Ingress = l.Ingress(info); l.State.IP != "" {
 		// The API does not tell whether the address was brought in. No other load balancer can have it either way.
 		info.Reserved = []string{l.State.IP}
@@ -156,6 +147,18 @@ func (l *LoadBalancer) Info() model.Info {
 		}
 	}
 	return info
+}
+
+// StateOf returns the load balancer's stage of life.
+func StateOf(lb *godo.LoadBalancer) model.State {
+	switch {
+	case lb.Status == "active" && lb.IP != "":
+		return model.StateActive
+	case lb.Status == "errored":
+		return model.StateFailed
+	default:
+		return model.StateProvisioning
+	}
 }
 
 func CreatedAt(lb *godo.LoadBalancer) time.Time {

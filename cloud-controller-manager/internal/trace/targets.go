@@ -1,0 +1,87 @@
+package trace
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
+)
+
+// registered finds the targets that are in service, and are the cluster's.
+func (w *walk) registered() finding {
+	if err := w.unreadTargets(); len(w.targets) == 0 && err != nil {
+		return unread("the targets", err)
+	}
+	switch {
+	case len(w.listener.Pools) == 0:
+		return skips("the listener leads to none")
+	case len(w.targets) == 0 && w.waitsForPods():
+		return skips("none is registered, since the Service has no pod to register")
+	case len(w.targets) == 0 && !w.toPods() && len(w.Nodes.Eligible()) == 0:
+		return stops("Add a node that has neither the label node.kubernetes.io/exclude-from-external-load-balancers nor an autoscaler's taint",
+			"none is registered, and the cluster has no node that may be one")
+	case len(w.targets) == 0:
+		return stops(fixDrift, "none is registered")
+	}
+
+	f, past := sieve(w.targets, w.inService)
+	switch {
+	case f.status == Broken && w.waitsForPods():
+		return skips("none is in service, since the Service has no pod to register")
+	case f.status != Broken:
+		w.live = past
+	}
+	names := make([]string, len(w.targets))
+	for i, t := range w.targets {
+		names[i] = t.name
+	}
+	if f.status == OK {
+		f.message = fmt.Sprintf("%d registered: %s", len(names), list(names))
+	} else if len(w.live) == 0 {
+		f.message = fmt.Sprintf("none of %d can take traffic: %s", len(names), f.message)
+	}
+	for _, pool := range w.listener.Pools {
+		if pool.Targets.Err != nil {
+			f = f.and(unread("the targets of "+pool.Name, pool.Targets.Err))
+		} else if len(pool.Targets.Value) == 0 {
+			f = f.and(warns(fixDrift, "%s has none, so its share of the connections fails", pool.Name))
+		}
+	}
+	if f.status == Broken && w.unreadTargets() != nil {
+		f.status = Warning
+	}
+	return f
+}
+
+// waitsForPods reports whether the endpoints are to blame for a lack of targets.
+func (w *walk) waitsForPods() bool {
+	return w.toPods() && !w.listener.Delegated && w.Slices.Err == nil && len(w.backends.usable) == 0 && !w.backends.anyAwaitsItsTarget()
+}
+
+func (w *walk) inService(t *target) finding {
+	switch {
+	case t.Idle != "":
+		return stops("Wait if the target is new. Otherwise start its machine, or see with `fairlead plan` what Fairlead would register", "%s", t.Idle)
+	case w.listener.Delegated:
+	case t.pool.OfPods && !w.backends.knows(t.ID) && (w.Slices.Err != nil || w.Pods.Err != nil):
+		return doubts("not known to be a pod of the Service")
+	case t.pool.OfPods && !w.backends.knows(t.ID):
+		return stops(fixDrift, "not a pod of the Service")
+	case t.pool.OfPods:
+	case t.node == nil && (len(w.Nodes.Problems) > 0 || len(w.Nodes.Awaited) > 0):
+		return doubts("not known to be a node of this cluster")
+	case t.node == nil:
+		return stops(fixDrift, "not a node of this cluster")
+	case model.Unready(t.node):
+		return warns("See why with `kubectl describe node`", "the node is not ready")
+	}
+	return passes("in service")
+}
+
+// setSpareAside keeps the nodes that are meant to get no traffic from counting as a way through, or as a fault.
+func (w *walk) setSpareAside() {
+	lacks := func(t *target) bool { return w.lacksLocalPod(t, w.backends.usable) }
+	if serving := slices.DeleteFunc(slices.Clone(w.live), lacks); len(serving) > 0 {
+		w.spare, w.live = slices.DeleteFunc(w.live, func(t *target) bool { return !lacks(t) }), serving
+	}
+}
