@@ -63,6 +63,8 @@ func (r release) archives(scratch string) (map[string]tree, error) {
 	for _, p := range r.platforms {
 		archive := maps.Clone(extraFiles)
 		archive["fairlead"] = file{source: p.binary()}
+		// Unlike a symbolic link, it still works once it is moved onto the PATH alone.
+		archive["kubectl-fairlead"] = file{sameAs: "fairlead"}
 		archives[r.name(p.os, p.arch)] = archive
 	}
 	return archives, nil

@@ -99,6 +99,9 @@ func unpacked(t *testing.T, name string) map[string]string {
 			return files
 		}
 		require.NoError(t, err)
+		if header.Typeflag == tar.TypeLink {
+			files[strings.TrimPrefix(header.Name, name+"/")] = files[strings.TrimPrefix(header.Linkname, name+"/")]
+		}
 		if header.Typeflag == tar.TypeReg {
 			content, err := io.ReadAll(archive)
 			require.NoError(t, err)
@@ -162,9 +165,10 @@ func TestUncommittedWorkIsPackedButStrayFilesAreNot(t *testing.T) {
 		"vendor/modules.txt", "vendor/example.com/lib/lib.go",
 	}, slices.Collect(maps.Keys(unpacked(t, "fairlead_v1.2.3-dirty_source"))))
 	assert.Equal(t, map[string]string{
-		"fairlead":        "binary",
-		"docs/install.md": "edited",
-		chartFile:         "name: fairlead\nversion: 1.2.3-dirty\nappVersion: v1.2.3-dirty\ntype: application\n",
+		"fairlead":         "binary",
+		"kubectl-fairlead": "binary",
+		"docs/install.md":  "edited",
+		chartFile:          "name: fairlead\nversion: 1.2.3-dirty\nappVersion: v1.2.3-dirty\ntype: application\n",
 	}, unpacked(t, "fairlead_v1.2.3-dirty_linux_arm64"))
 }
 

@@ -19,6 +19,8 @@ type tree map[string]file
 type file struct {
 	source  string
 	content []byte
+	// sameAs makes it a hard link to the file of that name beside it, which must come earlier in the alphabet.
+	sameAs string
 }
 
 func (f file) read() (content []byte, executable bool, _ error) {
@@ -60,6 +62,9 @@ func (t tree) writeTar(w io.Writer, modified time.Time) error {
 		header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(content)), ModTime: modified}
 		if !isFile {
 			header.Typeflag = tar.TypeDir
+		}
+		if f.sameAs != "" {
+			header.Typeflag, header.Linkname, executable = tar.TypeLink, path.Join(path.Dir(name), f.sameAs), true
 		}
 		if !isFile || executable {
 			header.Mode = 0o755

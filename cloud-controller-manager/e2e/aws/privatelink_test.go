@@ -243,7 +243,7 @@ func TestAWSEndpointServiceOwnership(t *testing.T) {
 	offered, arn := w.AwaitOffered(first), w.IDOf(first)
 	endpoint = w.AWSConnect(offered, harness.Partner)
 	w.Remove(first)
-	assert.Equal(t, "Cluster \"blue\" has no orphans.\n", w.Fairlead("orphans", "--min-age=0").Stdout)
+	assert.Regexp(t, `(?s)default/first .* spared: released .*Nothing to delete; 1 spared`, w.Fairlead("orphans", "--min-age=0").Stdout)
 	second := w.Serve("second", harness.OfferedTo(harness.Partner), harness.Annotated(harness.AWSIDKey, arn))
 	assert.Equal(t, offered.ServiceId, w.AwaitOffered(second).ServiceId)
 	w.AwaitDrained(second)

@@ -80,6 +80,7 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 		if w.Cloud.Name() == sandbox.DigitalOceanName {
 			disowned, spared = append(disowned, w.Reconcile(w.Serve("unwanted"), harness.Annotated(harness.DODisownKey, "true"))), append(spared, "unwanted Retained")
 		}
+		spared = append(spared, "released Released")
 		lost, wanted := w.IDOf(made["lost"]), w.IDOf(made["by-id"])
 		w.Remove(made["released"])
 		w.Abandon(append(disowned, made["lost"], made["by-id"], made["by-address"], made["by-name"], made["retained"], made["pinned"], made["adopter"])...)
@@ -122,8 +123,8 @@ func TestOrphansAreOnlyWhatNobodyClaims(t *testing.T) {
 
 		// As in a cluster that was rebuilt under the same ID.
 		w.Controller.Kill()
-		w.LoseRecords("claim")
-		assert.Equal(t, map[string][]string{sandbox.AWSName: spared}[w.Cloud.Name()], orphans(w, 0, anyAge).states())
+		w.LoseRecords("claim", "released")
+		assert.Equal(t, map[string][]string{sandbox.AWSName: spared[:len(spared)-1]}[w.Cloud.Name()], orphans(w, 0, anyAge).states())
 	})
 }
 
@@ -173,5 +174,17 @@ func TestOrphansSpareAnotherClustersLoadBalancers(t *testing.T) {
 		assert.Equal(t, want, orphans(blue, 0, anyAge, "--delete", "--yes").states())
 		assert.Empty(t, orphans(green, 0, anyAge).states())
 		assert.Len(t, blue.LoadBalancers(), 2)
+
+		t.Log("a released load balancer leaves the list once another cluster has adopted it")
+		green.Controller.Kill()
+		green.Start("--orphan-scan-interval=200ms")
+		kept := green.Serve("kept", harness.OnPorts(81), harness.Annotated(harness.PolicyKey, "Retain"))
+		adopt := []harness.Edit{harness.OnPorts(81), harness.Annotated(blue.Words.IDAnnotation, green.IDOf(kept)), harness.Annotated(harness.TakeOverKey, "green")}
+		green.Remove(kept)
+		assert.Equal(t, []string{"kept Released"}, orphans(green, 0, anyAge).states())
+		blue.Start()
+		blue.AwaitTraffic(blue.Serve("heir", adopt...), 81, "node-1", "node-2")
+		assert.Empty(t, orphans(green, 0, anyAge).states())
+		green.Await("its record is gone", func() error { return harness.Same(0, len(green.Records("released"))) })
 	})
 }

@@ -51,6 +51,14 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 			return in.runPod(set.Spec.Template.Spec)
 		}
 
+		// No pod has run, so the commands have only the DaemonSet to go by, and must not fall for a tenant's.
+		w.Kubectl("", "create", "deployment", "fairlead", "--namespace="+w.Namespace(nil), "--image=localhost/fairlead:dev", "--", "fairlead", "--cluster-name=tenant")
+		early := w.FromLaptop(nil, "doctor")
+		assert.Regexp(t, "^Using the settings of the installed controller .DaemonSet "+in.kubelet.Namespace+"/fairlead.: .*team in .edge. .*(DO_CLUSTER_ID|KubernetesClusterID)=blue", early.Stderr)
+		assert.NotContains(t, early.Stderr, "tenant")
+		assert.Regexp(t, "(?s)rbac +ok +ServiceAccount "+in.kubelet.Namespace+"/fairlead .*controller +failed +The controller is not running", early.Stdout)
+		assert.Equal(t, 1, early.Code)
+
 		first := runInstalled()
 		web := w.Serve("web", harness.OfClass(harness.EdgeClass))
 		assert.Contains(t, web.Annotations["fairlead.dev/claim"], w.ID)

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -160,6 +161,12 @@ func (in installation) runLifecycle(pods []v1.Pod, lease string, class harness.E
 	web := in.Serve("web", class)
 	first := in.leaderUnder(lease)
 	standby := in.runPod(pods[1].Spec)
+	in.Await("the doctor passes without a flag", func() error {
+		if run := in.FromLaptop(nil, "doctor"); run.Code != 0 {
+			return errors.New(run.Stdout + run.Stderr)
+		}
+		return nil
+	})
 
 	in.AwaitTraffic(web, 80, "node-1", "node-2")
 	in.JoinNode("node-3")

@@ -37,6 +37,7 @@ func TestEveryWayOfGettingTheBinaryWorksOutsideTheCheckout(t *testing.T) {
 	unpacked := untar(t, archive, "--strip-components=1")
 	assert.FileExists(t, filepath.Join(unpacked, "manifests/aws/control-plane.yaml"))
 	assert.Contains(t, string(contentOf(t, filepath.Join(unpacked, "charts/fairlead/Chart.yaml"))), "appVersion: "+releaseTag)
+	assert.Contains(t, runIn(t, t.TempDir(), nil, filepath.Join(unpacked, "kubectl-fairlead")), "kubectl fairlead COMMAND")
 	binaries := map[string]string{"clone": filepath.Join(clone, "bin/fairlead"), "archive": filepath.Join(unpacked, "fairlead")}
 	// No other system could run what is in it.
 	if runtime.GOOS == "linux" {

@@ -61,9 +61,10 @@ type Options struct {
 // Provider is the cloudprovider.Interface of every cloud. It is built on all
 // replicas, and comes to life only on the leader.
 type Provider struct {
-	name    string
-	account cloud.Account
-	options Options
+	name     string
+	account  cloud.Account
+	options  Options
+	releases releases
 
 	config   *rest.Config
 	client   kubernetes.Interface
@@ -88,7 +89,7 @@ var (
 
 // New returns the provider for an account.
 func New(name string, account cloud.Account, options Options) *Provider {
-	return &Provider{name: name, account: account, options: options, ready: make(chan struct{})}
+	return &Provider{name: name, account: account, options: options, releases: newReleases(), ready: make(chan struct{})}
 }
 
 // Initialize implements cloudprovider.Interface.
@@ -110,7 +111,7 @@ func (p *Provider) SetInformers(factory informers.SharedInformerFactory) {
 			utilruntime.Must(services.Informer().SetTransform(trim))
 		}
 		p.machines = machines.NewDirectory(p.account, nodes.Lister())
-		p.events.Recorder = p.newRecorder(wait.ContextForChannel(p.stop))
+		p.events.Recorder = releaseRecorder{p.newRecorder(wait.ContextForChannel(p.stop)), p.releases}
 	})
 	// Until the second Lease is ours, its holder may be serving the load balancers.
 	if holdsAll := p.leasesHeld.Add(1) > 1 || !o.LeaderMigration; serves && holdsAll {

@@ -25,8 +25,9 @@ import (
 func StockServiceController(init app.ControllerInitContext, completed *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
 	return func(ctx context.Context, shared genericapp.ControllerContext) (controller.Interface, bool, error) {
 		informers, settings := completed.SharedInformers.Core().V1(), completed.ComponentConfig
-		services := filteredInformer{informers.Services(), cloud.(*Provider).options.Scope.ShownToStock}
-		stock, err := servicecontroller.New(cloud, completed.ClientBuilder.ClientOrDie(init.ClientName),
+		provider := cloud.(*Provider)
+		services := filteredInformer{informers.Services(), provider.options.Scope.ShownToStock}
+		stock, err := servicecontroller.New(cloud, stockClient{completed.ClientBuilder.ClientOrDie(init.ClientName), provider.releases},
 			services, mergedNodes{informers.Nodes()}, settings.KubeCloudShared.ClusterName, feature.DefaultFeatureGate)
 		if err != nil {
 			return nil, false, fmt.Errorf("set up the service controller: %w", err)

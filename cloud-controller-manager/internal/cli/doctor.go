@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,6 +26,8 @@ import (
 const (
 	doctorTimeout = 5 * time.Minute
 	reachTimeout  = 20 * time.Second
+
+	defaultServiceAccount = "kube-system/fairlead"
 )
 
 type doctorCommand struct {
@@ -39,23 +42,27 @@ type doctorReport struct {
 
 func newDoctorCommand() *cobra.Command {
 	var c doctorCommand
+	c.installed.thorough = true
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the cloud account and the cluster, and say how to fix them",
-		Long: "Check credentials, permissions, RBAC, cluster identity, subnets, quotas and competing controllers. Changes nothing.\n" +
+		Long: "Check credentials, permissions, RBAC, cluster identity, subnets, quotas and competing controllers,\n" +
+			"and whether the installed controller runs. Changes nothing.\n" +
 			"On AWS, also list what leaving the AWS Load Balancer Controller would abandon.\n" +
 			"The cloud is checked with the credentials in this environment, so give it the controller's.\n" +
 			"Exits with 1 if a check fails, and with 0 otherwise.",
-		Example: "  fairlead doctor --cloud-provider=aws --cloud-config=cloud.conf\n  fairlead doctor --controllers=service-class-controller",
+		Example: "  # The installed controller\n  fairlead doctor\n\n  # Before the first install\n  fairlead doctor --cloud-provider=aws --cloud-config=cloud.conf",
 		Args:    cobra.NoArgs,
 		RunE:    c.run,
 	}
-	command.Flags().StringVar(&c.serviceAccount, "service-account", "kube-system/fairlead", "The controller's ServiceAccount, as NAMESPACE/NAME.")
+	command.Flags().StringVar(&c.serviceAccount, "service-account", "",
+		"The controller's ServiceAccount, as NAMESPACE/NAME. The default is the installed controller's, or else "+defaultServiceAccount+".")
 	c.register(command)
 	return command
 }
 
 func (c *doctorCommand) run(command *cobra.Command, _ []string) error {
+	c.serviceAccount = cmp.Or(c.serviceAccount, c.installed.ServiceAccount, defaultServiceAccount)
 	namespace, name, _ := strings.Cut(c.serviceAccount, "/")
 	if namespace == "" || name == "" || strings.ContainsAny(namespace+name, "/:") {
 		return fmt.Errorf("--service-account is %q: want NAMESPACE/NAME", c.serviceAccount)
@@ -90,12 +97,15 @@ func (c *doctorCommand) examine(ctx context.Context, options wiring.Options, ser
 	account, cloudErr := c.cloud.Connect(ctx, calls.ReadOnly)
 	if cloudErr != nil {
 		findings = append(findings, doctor.Credentials.Fail("The controller would not start: %v", cloudErr).
-			Fix("Correct that, and give this command the same cloud flags and environment as the controller"))
+			Fix("Correct that. This command needs cloud credentials of its own, and before the first install also the controller's cloud flags and variables"))
 	}
 	var subject doctor.Cluster
 	if cluster, err := c.reachCluster(ctx); err != nil {
 		findings = append(findings, doctor.Credentials.Fail("Cannot use the cluster: %v", err).Fix("Give --kubeconfig and --context as you would to kubectl"))
 	} else {
+		running := make(chan []doctor.Finding, 1)
+		go func() { running <- c.installed.checkController(ctx, cluster) }()
+		defer func() { findings = append(findings, <-running...) }()
 		onAWS := c.cloud.Name() == wiring.AWS
 		abandoned, evidence := c.assessMigration(ctx, cluster, options)
 		if evidence.HasTrace() && len(abandoned) == 0 {

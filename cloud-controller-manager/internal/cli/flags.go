@@ -51,6 +51,7 @@ func printResult[R any](command *cobra.Command, format outputFormat, result R, f
 		return terminal.WriteJSON(command.OutOrStdout(), result)
 	}
 	out := terminal.NewPrinter(command.OutOrStdout())
+	out.Reword = asInvoked
 	forPeople(out, result)
 	return out.Flush()
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +51,7 @@ func newOrphansCommand() *cobra.Command {
 		Use:   "orphans",
 		Short: "List or delete what Fairlead made for Services that are gone",
 		Long: "List the cloud resources that Fairlead made for this cluster and that no Service of any class claims.\n" +
+			"Also list the load balancers that were released and still cost money. Those are never deleted, and do not count.\n" +
 			"Exits with 0 if none remain, 1 if some do, and 2 on an error.",
 		Example: "  fairlead orphans\n  fairlead orphans --delete --min-age=24h",
 		Args:    cobra.NoArgs,
@@ -113,6 +115,12 @@ func findOrphans(command *cobra.Command, finder orphans.Finder) ([]orphans.Orpha
 	if err != nil {
 		return nil, err
 	}
+	released, err := finder.Released(command.Context())
+	if err != nil {
+		// They count in no exit status, so neither does a failure to read them.
+		fmt.Fprintln(command.ErrOrStderr(), terminal.Escape("Released load balancers were not checked: "+err.Error()))
+	}
+	found = append(found, released...)
 	uploads, err := finder.Certificates(command.Context())
 	if err != nil {
 		out := terminal.NewPrinter(command.ErrOrStderr())
@@ -180,6 +188,9 @@ func (c *orphansCommand) print(out *terminal.Printer, report orphansReport) {
 	default:
 		out.Line(terminal.Plain.Textf("Nothing to delete; %d spared.", spared))
 	}
+	if slices.ContainsFunc(report.Orphans, func(entry orphanEntry) bool { return entry.Spared == orphans.Released }) {
+		out.Line(terminal.Plain.Text("A released load balancer still costs money. Give its ID to a Service to adopt it, or delete it in the cloud."))
+	}
 }
 
 func printOrphanTable(out *terminal.Printer, report orphansReport) {
@@ -201,6 +212,7 @@ func printOrphanTable(out *terminal.Printer, report orphansReport) {
 
 var sparedBecause = map[orphans.Exemption]string{
 	orphans.Retained:         "retained",
+	orphans.Released:         "released",
 	orphans.ServesOthers:     "serves another cluster",
 	orphans.CertificateInUse: "a load balancer has it",
 	orphans.HasConsumers:     "has consumers",

@@ -43,8 +43,29 @@ type session struct {
 	serviceStore cache.Indexer
 }
 
-// open connects to the cluster and the cloud. Watches last until ctx ends.
+// open only warns of another cluster ID than the cluster's, since a plan may be about one on purpose.
 func (f *commonFlags) open(ctx context.Context, allowed calls.Access) (*session, error) {
+	s, err := f.connect(ctx, allowed)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkClusterID(s); err != nil && f.installed.choice != noInstallation {
+		f.installed.say("Warning: %v.", err)
+	}
+	return s, nil
+}
+
+// openToDiagnose refuses such an ID, under which a diagnosis would be wrong.
+func (f *commonFlags) openToDiagnose(ctx context.Context) (*session, error) {
+	s, err := f.connect(ctx, calls.ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	return s, f.checkClusterID(s)
+}
+
+// connect reads the cluster and reaches the cloud. Watches last until ctx ends.
+func (f *commonFlags) connect(ctx context.Context, allowed calls.Access) (*session, error) {
 	options, err := f.options()
 	if err != nil {
 		return nil, err
@@ -57,15 +78,7 @@ func (f *commonFlags) open(ctx context.Context, allowed calls.Access) (*session,
 	if err != nil {
 		return nil, err
 	}
-	s, err := newSession(ctx, cluster, account, options)
-	if err != nil {
-		return nil, err
-	}
-	// A plan may be about another cluster ID on purpose.
-	if err := f.checkClusterID(s); err != nil && f.installed.choice != noInstallation {
-		f.installed.say("Warning: %v.", err)
-	}
-	return s, nil
+	return newSession(ctx, cluster, account, options)
 }
 
 func newSession(ctx context.Context, cluster cluster, account cloud.Account, options wiring.Options) (*session, error) {

@@ -65,7 +65,7 @@ func (c *traceCommand) run(command *cobra.Command, args []string) error {
 	if err != nil && c.from != "" {
 		return fmt.Errorf("--from %q: want one IP address, such as 198.51.100.7", c.from)
 	}
-	s, err := c.open(command.Context(), calls.ReadOnly)
+	s, err := c.openToDiagnose(command.Context())
 	if err != nil {
 		return err
 	}

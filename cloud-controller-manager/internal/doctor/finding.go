@@ -15,6 +15,7 @@ type Check string
 
 // The checks.
 const (
+	Controller  Check = "controller"
 	Credentials Check = "credentials"
 	Permissions Check = "permissions"
 	RBAC        Check = "rbac"
@@ -27,7 +28,7 @@ const (
 )
 
 // Checks are those of every report, in its order.
-var Checks = []Check{Credentials, Permissions, RBAC, Identity, Subnets, Quotas, Competitors}
+var Checks = []Check{Credentials, Permissions, RBAC, Identity, Subnets, Quotas, Competitors, Controller}
 
 // Status is a finding's verdict. Its values are in JSON.
 type Status string

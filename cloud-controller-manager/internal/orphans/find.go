@@ -48,6 +48,7 @@ type Exemption string
 // The exemptions.
 const (
 	Retained         Exemption = "Retained"
+	Released         Exemption = "Released"
 	TooYoung         Exemption = "TooYoung"
 	AgeUnknown       Exemption = "AgeUnknown"
 	ServesOthers     Exemption = "ServesOthers"
@@ -122,7 +123,7 @@ func (c cluster) byOwner(resources []Resource) []Orphan {
 	for _, resource := range resources {
 		owner := resource.Owner
 		if claim, ok := c.claims.On(resource.ID); ok && owner == (Owner{}) && c.madeHere(claim) {
-			owner = Owner{claim.Namespace, claim.Name, claim.UID}
+			owner = ownerOf(claim.Claim)
 		}
 		if owner != (Owner{}) {
 			owned[owner.UID] = Orphan{Service: owner, Group: owner.group(), Resources: append(owned[owner.UID].Resources, resource)}

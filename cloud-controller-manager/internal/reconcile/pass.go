@@ -214,6 +214,9 @@ func (p *pass) dismantle(ctx context.Context) (*planned, *plan.Result) {
 			p.announce(model.LoadBalancerReleased, "%s", pl.decision.Kept)
 		}
 		p.steps[plan.Targets].Fail(p.act(func() error { return p.Targets.Forget(ctx, p.service.UID) }))
+		if pl.decision.Verdict == ownership.Release {
+			p.fail(p.Records.PutReleased(ctx, pl.decision.Record.Claim))
+		}
 		if p.fail(p.giveUpCreate(ctx, pl)); p.complete() {
 			p.fail(p.Records.Drop(ctx, p.service.UID))
 		}

@@ -36,6 +36,7 @@ const (
 	claimKind      = "claim"
 	creationKind   = "creation"
 	unansweredKind = "unanswered"
+	releasedKind   = "released"
 	rosterKind     = "roster"
 	needsKind      = "needs"
 	rulesKind      = "firewall"

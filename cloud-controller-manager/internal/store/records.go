@@ -48,6 +48,7 @@ type Records struct {
 	creations  *table[creation]
 	unanswered *table[Unanswered]
 	rosters    *table[roster]
+	released   *table[released]
 }
 
 // LoadRecords reads the records.
@@ -56,12 +57,13 @@ func LoadRecords(ctx context.Context, client coordinationclient.LeasesGetter) (*
 	creations, creationsErr := loadTable[creation](ctx, client, creationKind)
 	unanswered, unansweredErr := loadTable[Unanswered](ctx, client, unansweredKind)
 	rosters, rostersErr := loadTable[roster](ctx, client, rosterKind)
-	return &Records{claims, creations, unanswered, rosters}, cmp.Or(claimsErr, creationsErr, unansweredErr, rostersErr)
+	releases, releasesErr := loadTable[released](ctx, client, releasedKind)
+	return &Records{claims, creations, unanswered, rosters, releases}, cmp.Or(claimsErr, creationsErr, unansweredErr, rostersErr, releasesErr)
 }
 
 // Scratch returns a copy whose changes stay in memory.
 func (r *Records) Scratch() *Records {
-	return &Records{r.claims.scratch(), r.creations.scratch(), r.unanswered.scratch(), r.rosters.scratch()}
+	return &Records{r.claims.scratch(), r.creations.scratch(), r.unanswered.scratch(), r.rosters.scratch(), r.released.scratch()}
 }
 
 // On returns the record of a load balancer.
@@ -115,6 +117,9 @@ func (r *Records) Put(ctx context.Context, record model.Record, previous types.U
 		return err
 	}
 	if err := r.claims.put(ctx, claim{record}, row.resourceVersion); err != nil {
+		return err
+	}
+	if err := r.DropReleased(ctx, record.ID); err != nil {
 		return err
 	}
 	return r.creations.removeOwnedBy(ctx, record.UID, "")

@@ -47,6 +47,9 @@ func (s Span) width() int { return utf8.RuneCountInString(s.text) }
 
 // Printer buffers output until Flush.
 type Printer struct {
+	// Reword, if set, is applied to each span, after the columns have been measured.
+	Reword func(string) string
+
 	out    *bufio.Writer
 	colour bool
 }
@@ -68,6 +71,9 @@ func canRedraw(out io.Writer) bool { return Is(out) && os.Getenv("TERM") != "dum
 func (p *Printer) Line(spans ...Span) {
 	var line strings.Builder
 	for _, span := range spans {
+		if p.Reword != nil {
+			span.text = p.Reword(span.text)
+		}
 		if p.colour && span.style != Plain && span.text != "" {
 			span.text = "\x1b[" + string(span.style) + "m" + span.text + "\x1b[0m"
 		}
