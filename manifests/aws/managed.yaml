@@ -57,6 +57,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # Whether a Service has ready endpoints, for its condition LoadBalancerServing.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   # The default cluster ID, and --adoption-namespace-selector.
   - apiGroups: [""]
     resources: [namespaces]
@@ -78,9 +82,6 @@ rules:
     resources: [services]
     verbs: [get]
   # Pods as targets, and their readiness gate.
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]

@@ -57,6 +57,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # Whether a Service has ready endpoints, for its condition LoadBalancerServing.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
   # The default cluster ID, and --adoption-namespace-selector.
   - apiGroups: [""]
     resources: [namespaces]

@@ -36,7 +36,7 @@ func awsAwaitFailure(w *harness.World, service *v1.Service, text string) {
 	w.Await(fmt.Sprintf("a condition of %s says %q", service.Name, text), func() error {
 		conditions := w.Get(service).Status.Conditions
 		for _, condition := range conditions {
-			if condition.Status == "False" && strings.Contains(condition.Message, text) {
+			if condition.Status == "False" && condition.Type != harness.LoadBalancerServing && strings.Contains(condition.Message, text) {
 				return nil
 			}
 		}

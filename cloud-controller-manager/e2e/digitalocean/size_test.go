@@ -16,7 +16,7 @@ func TestDigitalOceanOneServicesSizeAffectsNoOther(t *testing.T) {
 		ports = append(ports, 1000+i)
 	}
 	huge := w.Create("huge", harness.OnPorts(ports...), harness.WithSourceRanges(append(harness.Ranges(499), harness.SomeonesRange)...))
-	w.Await("its pass has run", func() error { return harness.Same(len(harness.AllConditions), len(w.Get(huge).Status.Conditions)) })
+	w.Await("its pass has run", func() error { return harness.Same(true, harness.HasAllConditions(w.Get(huge))) })
 
 	web := w.Serve("web")
 	w.AwaitTraffic(web, 80, "node-1", "node-2")

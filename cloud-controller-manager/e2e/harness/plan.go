@@ -108,8 +108,10 @@ func (w *World) HoldToPlan(plan Planned, flags ...string) {
 		services, err := w.Kube.CoreV1().Services(metav1.NamespaceAll).List(w.Ctx, metav1.ListOptions{})
 		for _, service := range services.Items {
 			wants := service.Spec.Type == v1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil
-			failing := slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
-			if wants && (failing || len(service.Status.Conditions) == 0) || !wants && len(service.Finalizers) > 0 {
+			failing := slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool {
+				return c.Status != metav1.ConditionTrue && c.Type != LoadBalancerServing
+			})
+			if wants && (failing || !HasAllConditions(&service)) || !wants && len(service.Finalizers) > 0 {
 				err = fmt.Errorf("%s has %+v", service.Name, service.Status.Conditions)
 			}
 		}

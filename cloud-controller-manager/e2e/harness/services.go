@@ -20,8 +20,11 @@ const (
 	LoadBalancerReady = "LoadBalancerReady"
 	TargetsSynced     = "TargetsSynced"
 	FirewallSynced    = "FirewallSynced"
+	// LoadBalancerServing is false for most Services in these tests, which have no endpoints.
+	LoadBalancerServing = "LoadBalancerServing"
 )
 
+// AllConditions are those that say whether a pass has done its work.
 var AllConditions = []string{LoadBalancerReady, TargetsSynced, FirewallSynced}
 
 // Edit changes a Service, before or after it is created.
@@ -137,10 +140,15 @@ func (w *World) Reconcile(service *v1.Service, edits ...Edit) *v1.Service {
 		w.AskForAPass(service)
 		w.Await("a pass has run over "+service.Name, func() error {
 			service = w.Get(service)
-			return Same(true, len(service.Status.Conditions) >= len(AllConditions))
+			return Same(true, HasAllConditions(service))
 		})
 	}
 	return service
+}
+
+// HasAllConditions reports whether a pass has left its conditions on the Service.
+func HasAllConditions(service *v1.Service) bool {
+	return !slices.ContainsFunc(AllConditions, func(kind string) bool { return meta.FindStatusCondition(service.Status.Conditions, kind) == nil })
 }
 
 func atRest(service *v1.Service) bool {

@@ -64,7 +64,7 @@ func modelTaintNodes(m *modelRig, _ modelStep) string {
 func (m *modelRig) passOverServices() {
 	m.askForPasses()
 	for _, s := range m.services {
-		m.awaitRunning(s.Name+" has had a pass", func() error { return harness.Same(true, !s.served() || len(m.Get(s.Service).Status.Conditions) > 0) })
+		m.awaitRunning(s.Name+" has had a pass", func() error { return harness.Same(true, !s.served() || harness.HasAllConditions(m.Get(s.Service))) })
 	}
 }
 

@@ -21,7 +21,9 @@ import (
 type Keeper struct {
 	Cloud   Cloud
 	Secrets *Secrets
-	records *store.Uploads
+	// ExpiriesChanged is told of each lookup of expiries. It must be set before Tend, and must not wait.
+	ExpiriesChanged func()
+	records         *store.Uploads
 	// visibleWithin is how long after an upload the cloud may still deny having it.
 	visibleWithin time.Duration
 	// marks serializes the writes for one mark.
@@ -36,6 +38,8 @@ type Keeper struct {
 	served map[string][]Served
 	// expiries has the zero time for a certificate of which the cloud says nothing.
 	expiries map[string]time.Time
+	// expiriesErr is why the last lookup failed.
+	expiriesErr error
 }
 
 // concurrentMarks is enough that a slow upload seldom delays another.
@@ -44,7 +48,7 @@ const concurrentMarks = 256
 // NewKeeper returns a keeper that removes nothing until Tend.
 func NewKeeper(cloud Cloud, secrets *Secrets, records *store.Uploads, visibleWithin time.Duration) *Keeper {
 	return &Keeper{
-		Cloud: cloud, Secrets: secrets, records: records, visibleWithin: visibleWithin,
+		Cloud: cloud, Secrets: secrets, ExpiriesChanged: func() {}, records: records, visibleWithin: visibleWithin,
 		marks: keymutex.NewHashed(concurrentMarks), nudges: make(chan struct{}, 1), served: map[string][]Served{}, expiries: map[string]time.Time{},
 	}
 }

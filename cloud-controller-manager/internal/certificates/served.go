@@ -1,6 +1,7 @@
 package certificates
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // Served is a certificate that a load balancer presents for a Service.
@@ -81,7 +83,10 @@ func (l *expiryLookups) run(ctx context.Context) {
 	if len(ids) > 0 {
 		found, err = l.Cloud.Expiries(ctx, ids)
 	}
-	if err != nil {
+	defer l.ExpiriesChanged()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.expiriesErr = err; err != nil {
 		if l.pause = min(max(2*l.pause, gather), expiryRefresh); calls.Is(err, calls.Denied) {
 			l.pause = expiryRefresh // A role from before the metric must not set off the alert on denied calls.
 		}
@@ -90,8 +95,6 @@ func (l *expiryLookups) run(ctx context.Context) {
 		return
 	}
 	l.pause, l.next = 0, time.Now().Add(expiryRefresh)
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	before := l.expiries
 	l.expiries = map[string]time.Time{}
 	for _, id := range ids {
@@ -99,6 +102,16 @@ func (l *expiryLookups) run(ctx context.Context) {
 			l.expiries[id] = before[id] // A new upload may not be listed yet.
 		}
 	}
+}
+
+// Expiry answers from the last lookup, as serving.Evidence wants it.
+func (k *Keeper) Expiry(id string) (time.Time, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if end, known := k.expiries[id]; known {
+		return end, nil
+	}
+	return time.Time{}, cmp.Or(k.expiriesErr, serving.ErrPending)
 }
 
 var expiryDesc = metrics.NewDesc("fairlead_certificate_expiry_timestamp_seconds",

@@ -34,6 +34,16 @@ type Needs struct {
 // Add asks for rules in a firewall.
 func (n *Needs) Add(group string, rules ...Rule) { n.Rules.Add(group, rules...) }
 
+// HasRules reports whether any firewall is to have a rule.
+func (n Needs) HasRules() bool {
+	for _, rules := range n.Rules {
+		if len(rules) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // NeedsRecord is an owner's needs as they are stored.
 type NeedsRecord struct {
 	Owner types.UID `json:"owner"`

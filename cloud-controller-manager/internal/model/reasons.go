@@ -60,6 +60,16 @@ const (
 	LoadBalancerUnavailable Reason = "LoadBalancerUnavailable"
 )
 
+// Reasons on the condition LoadBalancerServing, besides some of those above.
+const (
+	Serving            Reason = "Serving"
+	NoListener         Reason = "NoListener"
+	NoEndpoints        Reason = "NoEndpoints"
+	NoHealthyTargets   Reason = "NoHealthyTargets"
+	CertificateExpired Reason = "CertificateExpired"
+	NotChecked         Reason = "NotChecked"
+)
+
 // Reasons on Normal events.
 const (
 	LoadBalancerCreated  Reason = "LoadBalancerCreated"

@@ -6,6 +6,7 @@ import "k8s.io/apimachinery/pkg/types"
 type Offer struct {
 	// Certificate is the cloud's ID, or a model.Placeholder for it.
 	Certificate string
+	Port        int32
 	// From is the operation that puts it on the listener, or zero if it is there. Until is the one that takes it off, if any.
 	From, Until ID
 	// Member is set by Plan.Offer.

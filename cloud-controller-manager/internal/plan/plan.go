@@ -168,6 +168,9 @@ type Plan struct {
 	Notices []model.Notice
 	Targets TargetCount
 	Offers  []Offer
+	// Forwardings tell only of the targets, unless ListenersRead is set.
+	Forwardings   []Forwarding
+	ListenersRead bool
 	// Aligned takes effect once the listeners that no member asks for are gone, with all that belonged to them. Where one
 	// write sets all listeners, the members' own are in place by then too. It is zero if the plan does not see to that.
 	Aligned ID

@@ -14,7 +14,7 @@ import (
 // The packages that decide get all that they need as data. They name the vendors' types, but no way to call anything.
 func TestDecisionsImportNoClient(t *testing.T) {
 	client := regexp.MustCompile(`"(context|net/http|os|k8s.io/client-go/.*|.*/aws-sdk-go-v2/service/\w+|.*/internal/(store|machines|endpoints|reconcile|cloud/aws/api))"|godo\.\w*(Client|Service)\b|targets\.(Client|Executor)|firewall\.Writer|time\.(Now|Since|Until)\(`)
-	for _, dir := range []string{"model", "ownership", "cloud/aws/resource", "cloud/aws/spec", "cloud/aws/nlb", "cloud/digitalocean/loadbalancer"} {
+	for _, dir := range []string{"model", "ownership", "serving", "cloud/aws/resource", "cloud/aws/spec", "cloud/aws/nlb", "cloud/digitalocean/loadbalancer"} {
 		files, err := filepath.Glob(filepath.Join("..", dir, "*.go"))
 		require.NoError(t, err)
 		require.NotEmpty(t, files, dir)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // passCache is what one pass leaves for the next. It only saves calls and events:
@@ -48,6 +49,10 @@ type passCache struct {
 	// unchanged is the load balancer as a pass found and left it. Pods change too
 	// often to read all of it each time, so only its ownership is read again.
 	unchanged LoadBalancer
+	// sights are what the passes over the load balancer have shown for each member.
+	sights map[types.NamespacedName]*serving.Observed
+	// serving is about the load balancer that the Service publishes, which may be a roster's.
+	serving servingCache
 	// roster is used only in the cache of a roster.
 	roster rosterCache
 }
@@ -172,19 +177,34 @@ func (c *passCaches) lock(ctx context.Context, uid types.UID) (_ *passCache, unl
 	}
 	c.mu.Unlock()
 
-	leave := func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if entry.users--; entry.users == 0 && entry.forgotten {
-			delete(c.byUID, uid)
-		}
-	}
+	leave := func() { c.leave(uid, entry) }
 	select {
 	case entry.lock <- struct{}{}:
 		return entry, func() { <-entry.lock; leave() }, nil
 	case <-ctx.Done():
 		leave()
 		return nil, nil, ctx.Err()
+	}
+}
+
+// tryLock returns nil unless there is a cache that nobody holds or waits for.
+func (c *passCaches) tryLock(uid types.UID) (_ *passCache, unlock func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry := c.byUID[uid]
+	if entry == nil || entry.users > 0 || !entry.visited {
+		return nil, nil
+	}
+	entry.users++
+	entry.lock <- struct{}{}
+	return entry, func() { <-entry.lock; c.leave(uid, entry) }
+}
+
+func (c *passCaches) leave(uid types.UID, entry *passCache) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry.users--; entry.users == 0 && entry.forgotten {
+		delete(c.byUID, uid)
 	}
 }
 

@@ -44,24 +44,29 @@ func (p *pass) observeCertificates(ctx context.Context, pl *planned, members []m
 
 // served returns the certificates that the listeners have once the operations that done selects have taken effect.
 func (p *pass) served(pl *planned, done func(plan.ID) bool, resolve func(string) string) (all []certificates.Served) {
-	in := plan.Input{Certificates: pl.certificates}
 	for _, offer := range pl.Offers {
-		served := certificates.Served{Service: cmp.Or(offer.Member, nameOf(p.service)), ID: resolve(offer.Certificate)}
-		for secret := range pl.certificates.Secrets {
-			if certificates.CameFrom(in, served.ID, secret) || offer.Certificate == certificates.PlaceholderFor(secret) {
-				served.Secret = secret.Name
-			}
-		}
-		if (offer.From == 0 || done(offer.From)) && !done(offer.Until) && served.ID != "" && !slices.Contains(all, served) {
+		if served, offered := p.offered(pl, offer, done, resolve); offered && !slices.Contains(all, served) {
 			all = append(all, served)
 		}
 	}
 	return all
 }
 
+// offered is served for one offer. It reports whether the listener has the certificate by then.
+func (p *pass) offered(pl *planned, offer plan.Offer, done func(plan.ID) bool, resolve func(string) string) (certificates.Served, bool) {
+	served := certificates.Served{Service: cmp.Or(offer.Member, nameOf(p.service)), ID: resolve(offer.Certificate)}
+	for secret := range pl.certificates.Secrets {
+		if certificates.CameFrom(plan.Input{Certificates: pl.certificates}, served.ID, secret) || offer.Certificate == certificates.PlaceholderFor(secret) {
+			served.Secret = secret.Name
+		}
+	}
+	return served, (offer.From == 0 || done(offer.From)) && !done(offer.Until) && served.ID != ""
+}
+
 // servedNow is served for a plan that is not executed.
 func (s simulated) servedNow() []certificates.Served {
-	return s.served(s.planned, func(plan.ID) bool { return false }, new(plan.Outputs).Resolve)
+	at := unexecuted(s.planned)
+	return s.served(s.planned, at.done, at.resolve)
 }
 
 // noteServed tells the keeper what a pass has found or left on the listeners, unless it may have missed some.

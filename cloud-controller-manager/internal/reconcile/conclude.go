@@ -50,10 +50,10 @@ func (m *move) conclude(ctx context.Context, destination string, refusal error) 
 
 	switch {
 	case lodged:
-		m.unserved = m.results[home.Key()].info == nil
+		m.unserved, m.seen = m.results[home.Key()].info == nil, m.results[home.Key()].of(uid).seen
 		m.publishAddressOf(ctx, home)
 	case m.own == nil && !m.hasOwn(m.service), m.nameIsTaken():
-		m.status.Ingress = nil
+		m.status.Ingress, m.seen = nil, nil
 		m.giveUp()
 		m.steps[plan.Targets].Fail(m.act(func() error { return m.Targets.Pods.ReportHealth(ctx, uid, nil) }))
 	}

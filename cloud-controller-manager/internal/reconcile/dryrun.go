@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // dryRunWorkers is enough to fill the calls that read many resources at once.
@@ -44,6 +46,8 @@ type DryRun struct {
 	Addons []model.Addon
 	// Certificates are those that its listeners have now.
 	Certificates []certificates.Served
+	// Observed is nil unless LoadBalancer is set. It shows the way to the targets as it is now.
+	Observed *serving.Observed
 	// Group is NAMESPACE/GROUP for a Service that is in one, or asks for one.
 	Group string
 	// Replacement is set while the Service moves from one load balancer to another.
@@ -80,12 +84,14 @@ func (r *Reconciler) simulate(ctx context.Context, service *v1.Service) simulate
 func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
 	var p *pass
 	var plans []simulated
+	began := time.Now()
 	if r.moves(service) {
 		p = r.sketchOf(ctx, service)
 		plans = p.journal.concerning(service.UID)
 	} else {
 		plans = []simulated{r.simulate(ctx, service)}
 		p = plans[0].pass
+		p.noteSights(plans[0].planned, plans[0].result)
 	}
 	if slices.ContainsFunc(p.steps.Merged().Errors, func(err error) bool { return calls.Is(err, calls.Throttled) || calls.Is(err, calls.Unavailable) }) {
 		return false // A cloud that cannot be read shows no drift, and needs no extra calls.
@@ -96,6 +102,7 @@ func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
 	for _, s := range plans {
 		s.noteServed(s.planned, s.result, s.servedNow()) // The cloud may have renewed a certificate of its own.
 	}
+	r.noteUndrifted(service, p.seen, began)
 	return false
 }
 
@@ -200,6 +207,7 @@ func (s simulated) refused(err error) simulated {
 
 func (s simulated) describe(rules *firewall.Planned) DryRun {
 	run := s.describePlan(rules, func(plan.Op) bool { return true })
+	run.Observed = s.sightNow(nameOf(s.service))
 	run.Addons = s.steps[plan.Addon].Addons
 	s.steps[plan.Firewall].Add(nil, rules.Errors)
 	rules.Errors, run.Problems = s.steps[plan.Firewall].Errors, report.Problems(s.steps[:]...)
@@ -207,6 +215,14 @@ func (s simulated) describe(rules *firewall.Planned) DryRun {
 		run.Changes = append(run.Changes, publishing(s.service.Status.LoadBalancer, s.status)...)
 	}
 	return run
+}
+
+// sightNow is nil if there is no load balancer to see.
+func (s simulated) sightNow(member types.NamespacedName) *serving.Observed {
+	if s.lb == nil || s.removing {
+		return nil
+	}
+	return new(s.sight(s.planned, unexecuted(s.planned), member, s.result.Steps))
 }
 
 func publishing(before, after v1.LoadBalancerStatus) []plan.Op {

@@ -13,6 +13,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // rosterCache is what one pass over a roster leaves for the next, and for the other members' passes.
@@ -58,6 +59,8 @@ type outcome struct {
 	// collides is set if the Service lists a port that is another member's.
 	collides bool
 	warmUp   time.Duration
+	// seen is nil unless the pass has read the load balancer, and the Service is a member.
+	seen *serving.Observed
 }
 
 // skippedRoster is the result of a pass that leaves the load balancer alone.

@@ -20,6 +20,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ownership"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // pass is one run over one load balancer.
@@ -53,6 +54,8 @@ type pass struct {
 	unserved bool
 	// overlap is set during a replacement.
 	overlap *Overlap
+	// seen is nil unless the pass has read the load balancer that the Service publishes.
+	seen *serving.Observed
 }
 
 // standIn is what a stand-in's pass knows of those for whom it stands.
@@ -121,6 +124,7 @@ func (p *pass) converge(ctx context.Context) (*planned, *plan.Result) {
 	}
 	result := p.execute(ctx, pl)
 	p.absorb(pl, result)
+	p.noteSights(pl, result)
 	if p.remember(pl, result); p.journal == nil {
 		p.noteServed(pl, result, p.served(pl, result.Done, result.Resolve))
 	}
@@ -304,7 +308,8 @@ func (p *pass) report(ctx context.Context, notices []model.Notice) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return // The process is stopping, which is no fault of the Service's.
 	}
-	if patch, differs := p.statusPatch(); differs {
+	patch, differs := p.statusPatch()
+	if patch.Conditions = append(patch.Conditions, p.reportServing()...); differs || len(patch.Conditions) > 0 {
 		p.fail(p.patchStatus(ctx, patch))
 	}
 	if was, is := addresses(p.service.Status.LoadBalancer), addresses(p.status); was != "" && is != "" && was != is && p.trigger == DriftFound {
@@ -330,6 +335,8 @@ func (p *pass) report(ctx context.Context, notices []model.Notice) {
 	p.Events.Steps(p.service, p.trigger == DriftFound, steps...)
 }
 
+const disownedMessage = "The Service has disowned its load balancer"
+
 func (p *pass) statusPatch() (patch statusPatch, differs bool) {
 	conditions := slices.Clone(p.service.Status.Conditions)
 	for _, step := range p.steps {
@@ -339,7 +346,7 @@ func (p *pass) statusPatch() (patch statusPatch, differs bool) {
 		condition := report.Condition(step, p.service.Generation)
 		shown := step.Subject != plan.Addon || p.nameAddonCondition(&condition)
 		if p.member.Disowned && !p.removing {
-			condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, string(model.Disowned), "The Service has disowned its load balancer"
+			condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, string(model.Disowned), disownedMessage
 		}
 		if done := p.removing && p.complete(); done || !shown {
 			// On a terminating Service they go with the object.

@@ -51,6 +51,8 @@ type planned struct {
 	// observedAll is set if the plan rests on all the load balancer's settings, and not only its targets.
 	observedAll  bool
 	certificates model.Certificates
+	// observedAt is when the reads of the targets began.
+	observedAt time.Time
 }
 
 func (pl *planned) changesSettings() bool {
@@ -84,7 +86,7 @@ func (p *pass) prepare(ctx context.Context) *planned {
 func (p *pass) observeDriver(ctx context.Context, pl *planned, goal plan.Goal, record model.Record) Observation {
 	pl.Parts = record.Parts
 	in := p.input(ctx, pl, goal, record)
-	if goal == plan.Serve && !in.TargetsOnly {
+	if pl.observedAt = in.Now; goal == plan.Serve && !in.TargetsOnly {
 		in.Certificates = p.observeCertificates(ctx, pl, p.members())
 	}
 	return p.driver.Observe(ctx, pl.lb, in, p.Targets)
@@ -273,9 +275,9 @@ func (c *Config) Executor(ctx context.Context, owner types.UID, pools *targets.E
 	return func(op plan.Op, outputs *plan.Outputs) plan.Outcome {
 		switch r := op.Request.(type) {
 		case plan.DeclareNeeds:
-			return c.Firewall.Sync(ctx, owner, resolved(r.Needs, outputs), FirewallPatience).Outcome()
+			return c.Firewall.Sync(ctx, owner, resolved(r.Needs, outputs.Resolve), FirewallPatience).Outcome()
 		case plan.AwaitRules:
-			if lacking := c.Firewall.Lacking(resolved(model.Needs{Rules: r.Rules}, outputs).Rules); len(lacking) > 0 {
+			if lacking := c.Firewall.Lacking(resolved(model.Needs{Rules: r.Rules}, outputs.Resolve).Rules); len(lacking) > 0 {
 				return plan.Outcome{Wait: plan.WaitFor("the firewall to open %s; the present settings stay until then", firewall.Summarize(lacking))}
 			}
 			return op.Outcome(nil)
@@ -288,16 +290,16 @@ func (c *Config) Executor(ctx context.Context, owner types.UID, pools *targets.E
 }
 
 // resolved leaves out the rules of what could not be made, and then keeps the previous ones.
-func resolved(planned model.Needs, outputs *plan.Outputs) model.Needs {
+func resolved(planned model.Needs, resolve func(string) string) model.Needs {
 	needs := planned
-	needs.Rules, needs.Exclusive, needs.Source = nil, outputs.Resolve(planned.Exclusive), outputs.Resolve(planned.Source)
+	needs.Rules, needs.Exclusive, needs.Source = nil, resolve(planned.Exclusive), resolve(planned.Source)
 	for group, rules := range planned.Rules {
-		if group = outputs.Resolve(group); group == "" {
+		if group = resolve(group); group == "" {
 			continue
 		}
 		needs.Add(group)
 		for _, rule := range rules {
-			if rule.Peer.ID = outputs.Resolve(rule.Peer.ID); rule.Peer.ID != "" {
+			if rule.Peer.ID = resolve(rule.Peer.ID); rule.Peer.ID != "" {
 				needs.Add(group, rule)
 			} else {
 				needs.KeepPrevious = true

@@ -88,6 +88,8 @@ type Reconciler struct {
 	conventions Conventions
 	// RosterChanged is told of each Service that needs a pass for GroupChanged. It must not wait for that.
 	RosterChanged func(*v1.Service)
+	// Serving is nil if passes are to leave the condition LoadBalancerServing alone, as dry runs do.
+	Serving *Serving
 	// caches are the Services', and rosters those of rosters, by their keys.
 	caches, rosters passCaches
 	crowd           calls.Crowd

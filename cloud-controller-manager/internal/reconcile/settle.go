@@ -41,6 +41,9 @@ func (g *rosterPass) divide(at *attempt, p *pass, pl *planned, result *plan.Resu
 		if info := at.result.info; info != nil && len(info.Ingress) > 0 {
 			o.ingress = m.parsed.spec.Ingress(*info)
 		}
+		if at.result.info != nil {
+			o.seen = p.cache.sights[m.NamespacedName]
+		}
 		o.warmUp = cmp.Or(m.Wanted, m.Served).WarmUp
 		o.collides = slices.ContainsFunc(g.roster.Seats, func(other model.Seat) bool {
 			return other.UID != m.UID && slices.ContainsFunc(m.service.Spec.Ports, func(port v1.ServicePort) bool {

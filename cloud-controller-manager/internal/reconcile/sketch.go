@@ -150,6 +150,7 @@ func (r *Reconciler) describeMove(p *pass, before *v1.Service, rules map[types.U
 		p.steps[plan.Firewall].Add(nil, own.Errors)
 		if published := lodged && owner == home.StandIn().UID || !lodged && s.standIn == nil; published || run.Firewall == nil {
 			run.LoadBalancer, run.Targets, run.Firewall = part.LoadBalancer, s.TargetsOf(name), part.Firewall
+			run.Observed = s.sightNow(name)
 			run.Certificates = slices.DeleteFunc(part.Certificates, func(c certificates.Served) bool { return c.Service != name })
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 var (
@@ -57,6 +58,8 @@ var (
 		"Services that this process serves, by state.", []string{"state"}, nil, metrics.ALPHA, "")
 	degradedServices = metrics.NewDesc("fairlead_degraded_services",
 		"Degraded Services, by their first failing condition and its reason.", []string{"condition", "reason"}, nil, metrics.ALPHA, "")
+	servingServices = metrics.NewDesc("fairlead_serving_services",
+		"Services by the status and reason of their condition LoadBalancerServing.", []string{"status", "reason"}, nil, metrics.ALPHA, "")
 )
 
 type serviceState string
@@ -83,13 +86,19 @@ type stateCollector struct {
 func (*stateCollector) DescribeWithStability(out chan<- *metrics.Desc) {
 	out <- servicesByState
 	out <- degradedServices
+	out <- servingServices
 }
 
 func (c *stateCollector) CollectWithStability(out chan<- metrics.Metric) {
 	type cause struct{ condition, reason string }
 	states := map[serviceState]float64{stateReady: 0, stateProvisioning: 0, stateDegraded: 0, stateDisowned: 0}
 	causes := map[cause]float64{}
+	type answer struct{ status, reason string }
+	answers := map[answer]float64{{string(metav1.ConditionTrue), string(model.Serving)}: 0}
 	for _, service := range c.list() {
+		if condition := meta.FindStatusCondition(service.Status.Conditions, serving.Condition); condition != nil {
+			answers[answer{string(condition.Status), condition.Reason}]++
+		}
 		state, failing := stateByConditions(service, c.addon)
 		if states[state]++; failing != nil {
 			causes[cause{failing.Type, failing.Reason}]++
@@ -97,6 +106,9 @@ func (c *stateCollector) CollectWithStability(out chan<- metrics.Metric) {
 	}
 	for state, count := range states {
 		out <- metrics.NewLazyConstMetric(servicesByState, metrics.GaugeValue, count, string(state))
+	}
+	for answer, count := range answers {
+		out <- metrics.NewLazyConstMetric(servingServices, metrics.GaugeValue, count, answer.status, answer.reason)
 	}
 	for cause, count := range causes {
 		out <- metrics.NewLazyConstMetric(degradedServices, metrics.GaugeValue, count, cause.condition, cause.reason)

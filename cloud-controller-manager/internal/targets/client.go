@@ -61,7 +61,7 @@ func (c Client) Observe(ctx context.Context, registry Registry, pool Pool, nodes
 	if !calls.IsBackground(ctx) {
 		ctx = calls.WithPriority(ctx, calls.Urgent)
 	}
-	o.Registered = model.ReadOf(registry.Registered(ctx))
+	o.read(ctx, registry)
 	if wanted := pool.wantedNodes(nodes); pool.Nodes != nil && (len(wanted) == 0 || nodes.Partial) {
 		if unwanted := missingFrom(wanted, o.Registered.Value); len(unwanted) > 0 {
 			o.Gone = model.ReadOf(c.Machines.Gone(ctx, model.TargetIDs(unwanted)))

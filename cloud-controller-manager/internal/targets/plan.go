@@ -36,6 +36,8 @@ type Pool struct {
 // Observed is the state of a pool. The zero value is that of a new one.
 type Observed struct {
 	Registered model.Read[map[model.Target]model.Health]
+	// Reported is nil unless the registry is a HealthReporter.
+	Reported []model.TargetHealth
 	// Gone is read only if the list of nodes looks wrong.
 	Gone model.Read[map[string]bool]
 	// These are what the owner, and other owners in the cluster, put in a shared pool.

@@ -34,6 +34,7 @@ func (c *Controller) watchBackends(services coreinformers.TypedServiceInformer) 
 		return slices.DeleteFunc(found, func(service *v1.Service) bool { return service.Name == backend.Name || !c.reconciler.Wants(service) })
 	}
 
+	c.forwarders = forwarders
 	c.reconciler.Endpoints.AddOwners(func(backend cache.ObjectName) (owners []types.UID) {
 		for _, service := range forwarders(backend) {
 			owners = append(owners, c.reconciler.TargetsPodsOf(cache.MetaObjectToName(service))...)

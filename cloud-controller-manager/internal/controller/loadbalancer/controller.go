@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
@@ -56,6 +57,9 @@ type Controller struct {
 	nodes     *debouncer
 	deletions *debouncer
 	members   *debouncer
+	verdicts  verdicts
+	// forwarders lists the Services that forward to another.
+	forwarders func(backend cache.ObjectName) []*v1.Service
 	// nodeListeners are told when a burst of node changes has ended.
 	nodeListeners []func()
 
@@ -81,11 +85,13 @@ func New(reconciler *reconcile.Reconciler, driftInterval time.Duration) *Control
 		lifetime:      context.Background(),
 		queue: workqueue.NewTypedDelayingQueueWithConfig(
 			workqueue.TypedDelayingQueueConfig[key]{Name: "fairlead_services"}),
-		retries: workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](reconcile.FirstRetry, reconcile.SlowestRefusedRetry),
-		urgent:  workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Name: "fairlead_targets"}),
-		checks:  workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Name: "fairlead_checks"}),
-		probes:  newProbes(),
-		polls:   newPoller(),
+		retries:    workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](reconcile.FirstRetry, reconcile.SlowestRefusedRetry),
+		urgent:     workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Name: "fairlead_targets"}),
+		checks:     workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Name: "fairlead_checks"}),
+		probes:     newProbes(),
+		verdicts:   newVerdicts(),
+		forwarders: func(cache.ObjectName) []*v1.Service { return nil },
+		polls:      newPoller(),
 		firewalls: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[firewallJob](reconcile.FirstRetry, reconcile.SlowestRetry),
 			workqueue.TypedRateLimitingQueueConfig[firewallJob]{Name: "fairlead_firewalls"}),
@@ -107,6 +113,7 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 	if err := c.watch(services, nodes); err != nil {
 		return err
 	}
+	c.followServing(ctx)
 	go c.followPods(ctx)
 	c.followSecrets(ctx)
 	legacyregistry.CustomMustRegister(report.ServiceStates(c.served, c.reconciler.Cloud.Conventions().AddonCondition))
@@ -165,6 +172,7 @@ func (c *Controller) Sync(ctx context.Context, service *v1.Service, trigger reco
 	if result.Next != plan.Unchanged {
 		c.wakeAt(service, result.WakeAt)
 		c.shareOutcome(service, result)
+		c.rejudge(service)
 	}
 	switch result.Next {
 	case plan.Unchanged:
@@ -277,6 +285,7 @@ func (c *Controller) checkDrift(ctx context.Context) {
 		if c.reconciler.Holds(service) && !c.isPending(service.UID) && c.reconciler.Drifted(snapshot, service) {
 			c.enqueue(service, reconcile.DriftFound)
 		}
+		c.rejudge(service)
 	})
 }
 

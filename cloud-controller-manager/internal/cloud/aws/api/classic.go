@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -69,34 +70,48 @@ type ClassicRegistry struct {
 	Listed []v1types.Instance
 }
 
-// Registered leaves out draining instances. Only the description tells those, and new ones, from the rest.
+// Registered implements targets.Registry.
 func (r ClassicRegistry) Registered(ctx context.Context) (map[model.Target]model.Health, error) {
-	registered := map[model.Target]model.Health{}
+	all, err := r.Health(ctx)
+	return model.RegisteredAmong(all), err
+}
+
+// Health implements targets.HealthReporter.
+func (r ClassicRegistry) Health(ctx context.Context) ([]model.TargetHealth, error) {
+	byID := map[string]model.TargetHealth{}
 	for _, instance := range r.Listed {
-		registered[model.Target{ID: sdk.ToString(instance.InstanceId)}] = model.Unhealthy
+		byID[sdk.ToString(instance.InstanceId)] = classicHealthOf(v1types.InstanceState{InstanceId: instance.InstanceId, State: new("OutOfService")})
 	}
-	return registered, r.OnceVisible(ctx, func() error {
+	err := r.OnceVisible(ctx, func() error {
 		out, err := Call(ctx, r.Classic.DescribeInstanceHealth, &elbv1.DescribeInstanceHealthInput{LoadBalancerName: &r.Name})
 		if err != nil {
 			return err
 		}
 		for _, instance := range out.InstanceStates {
-			target, description := model.Target{ID: sdk.ToString(instance.InstanceId)}, sdk.ToString(instance.Description)
-			switch state := sdk.ToString(instance.State); {
-			case strings.Contains(description, "deregistration"):
-				delete(registered, target)
-			case state == "InService":
-				registered[target] = model.Healthy
-			case state == "Unknown":
-				registered[target] = model.Unavailable
-			case strings.Contains(description, "registration"), strings.Contains(description, "not passed the configured HealthyThreshold"):
-				registered[target] = model.Initial
-			default:
-				registered[target] = model.Unhealthy
-			}
+			byID[sdk.ToString(instance.InstanceId)] = classicHealthOf(instance)
 		}
 		return nil
 	}, r.Name)
+	return slices.Collect(maps.Values(byID)), err
+}
+
+// classicHealthOf reads the description, since only that tells draining instances, and new ones, from the rest.
+func classicHealthOf(instance v1types.InstanceState) model.TargetHealth {
+	t := model.TargetHealth{
+		Target: model.Target{ID: sdk.ToString(instance.InstanceId)}, Health: model.Unhealthy,
+		State: sdk.ToString(instance.State), Reason: sdk.ToString(instance.ReasonCode), Description: sdk.ToString(instance.Description),
+	}
+	switch {
+	case strings.Contains(t.Description, "deregistration"):
+		t.Draining = true
+	case t.State == "InService":
+		t.Health = model.Healthy
+	case t.State == "Unknown":
+		t.Health = model.Unavailable
+	case strings.Contains(t.Description, "registration"), strings.Contains(t.Description, "not passed the configured HealthyThreshold"):
+		t.Health = model.Initial
+	}
+	return t
 }
 
 // Register implements targets.Registry.

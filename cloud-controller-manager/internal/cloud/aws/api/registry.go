@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -49,28 +50,37 @@ func healthOf(health *elbtypes.TargetHealth) model.Health {
 	return healths[health.State]
 }
 
-// Registered leaves out draining targets, which are on their way out unless registered again.
+// Registered implements targets.Registry.
 func (r *Registry) Registered(ctx context.Context) (map[model.Target]model.Health, error) {
-	registered := map[model.Target]model.Health{}
-	return registered, r.OnceVisible(ctx, func() error {
+	all, err := r.Health(ctx)
+	return model.RegisteredAmong(all), err
+}
+
+// Health implements targets.HealthReporter.
+func (r *Registry) Health(ctx context.Context) (all []model.TargetHealth, _ error) {
+	err := r.OnceVisible(ctx, func() error {
 		out, err := Call(ctx, r.via.ELB.DescribeTargetHealth, &elb.DescribeTargetHealthInput{TargetGroupArn: r.group.TargetGroupArn})
 		if err != nil {
 			return err
 		}
 		for _, d := range out.TargetHealthDescriptions {
 			health := cmp.Or(d.TargetHealth, &elbtypes.TargetHealth{})
-			if health.State == elbtypes.TargetHealthStateEnumDraining {
-				continue
+			t := model.TargetHealth{
+				Target: model.Target{ID: sdk.ToString(d.Target.Id), Port: int(sdk.ToInt32(d.Target.Port)), ServerID: sdk.ToString(d.Target.QuicServerId)},
+				Health: healthOf(health), Draining: health.State == elbtypes.TargetHealthStateEnumDraining,
+				State: string(health.State), Reason: string(health.Reason), Description: sdk.ToString(health.Description),
 			}
-			target := model.Target{ID: sdk.ToString(d.Target.Id), Port: int(sdk.ToInt32(d.Target.Port)), ServerID: sdk.ToString(d.Target.QuicServerId)}
-			if address, err := netip.ParseAddr(target.ID); err == nil {
-				target.ID = address.String()
-				r.zones[target] = d.Target.AvailabilityZone
+			t.CheckedPort, _ = strconv.Atoi(sdk.ToString(d.HealthCheckPort)) // It stays zero if AWS gives no number.
+			if address, err := netip.ParseAddr(t.ID); err == nil {
+				if t.ID = address.String(); !t.Draining {
+					r.zones[t.Target] = d.Target.AvailabilityZone
+				}
 			}
-			registered[target] = healthOf(health)
+			all = append(all, t)
 		}
 		return nil
 	}, *r.group.TargetGroupArn)
+	return all, err
 }
 
 func (r *Registry) Register(ctx context.Context, batch []model.Target) error {

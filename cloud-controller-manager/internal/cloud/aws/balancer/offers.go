@@ -46,9 +46,10 @@ func (o *Offers) List(certificate string, op plan.ID) {
 // Withdraw undoes List.
 func (o *Offers) Withdraw(certificate string, op plan.ID) { o.end(o.listed[certificate], op) }
 
-// AddTo tells the plan of them all.
-func (o *Offers) AddTo(p *plan.Plan) {
+// AddTo tells the plan of them all, as those of the listener on a port.
+func (o *Offers) AddTo(p *plan.Plan, port int32) {
 	for _, offer := range o.all {
+		offer.Port = port
 		p.Offer(offer)
 	}
 }

@@ -101,6 +101,6 @@ func (p *planner) noteOffers() {
 	}
 	defer p.plan.For(p.Service)()
 	for _, port := range slices.Sorted(maps.Keys(byPort)) {
-		byPort[port].AddTo(p.plan)
+		byPort[port].AddTo(p.plan, port)
 	}
 }

@@ -85,6 +85,7 @@ func (o *Observation) Plan(to *plan.Plan) {
 		p.planRenewals()
 	}
 	p.noteOffers()
+	p.noteForwardings()
 	pools := targets.Planner{Plan: to, Nodes: o.Nodes, TakingOver: o.Record.Phase == model.TakingOver}
 	pools.Add(p.Pool(o.Instances), ready, 0)
 	pools.AddGates()

@@ -28,7 +28,7 @@ func (p *planner) noteOffers() {
 		} else {
 			continue
 		}
-		p.offersOf(l).AddTo(p.plan)
+		p.offersOf(l).AddTo(p.plan, l.Number())
 		done()
 	}
 }

@@ -68,6 +68,7 @@ func (o *Observation) Plan(to *plan.Plan) {
 	p.recordSource()
 	p.planListeners(routes)
 	p.noteOffers()
+	p.noteForwardings(routes)
 	if len(p.retiring) > 0 {
 		p.plan.KeepPreviousUntil(declared, p.needs(slices.DeleteFunc(routes, func(r *route) bool { return r.old }), after), p.retiring...)
 	}

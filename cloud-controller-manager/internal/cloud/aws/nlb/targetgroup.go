@@ -88,16 +88,17 @@ func (g *TargetGroup) check() spec.HealthCheck {
 	return check
 }
 
+const defaultDrainSeconds = 300
+
 // drainSeconds is how long connections get to end. A group without targets has none.
 func (g *TargetGroup) drainSeconds() int {
-	const defaultDelay = 300
 	if g.Targets.Registered.Err == nil && len(g.Targets.Registered.Value) == 0 {
 		return 0
 	}
 	if seconds, err := strconv.Atoi(g.Attributes.Value[spec.AttributeDrain]); err == nil {
 		return seconds
 	}
-	return defaultDelay
+	return defaultDrainSeconds
 }
 
 func (g *TargetGroup) part(port int32, state model.PartState, seconds int) model.Part {

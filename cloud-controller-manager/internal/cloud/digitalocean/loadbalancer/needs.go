@@ -91,11 +91,7 @@ func (l *LoadBalancer) needs(settings *godo.LoadBalancerRequest) (needs model.Ne
 
 	var rules []model.Rule
 	for _, rule := range settings.ForwardingRules {
-		transport := model.TCP
-		if protocol(rule.TargetProtocol) == protocolUDP {
-			transport = model.UDP
-		}
-		rules = append(rules, model.Allow(transport, model.Port(rule.TargetPort), sources...)...)
+		rules = append(rules, model.Allow(transportOf(rule), model.Port(rule.TargetPort), sources...)...)
 	}
 	if check := settings.HealthCheck; check != nil {
 		rules = append(rules, model.Allow(model.TCP, model.Port(check.Port), self)...)

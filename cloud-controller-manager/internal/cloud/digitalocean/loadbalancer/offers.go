@@ -26,7 +26,7 @@ func (o *Observation) planOffers(p *plan.Plan) {
 	offer := func(rule godo.ForwardingRule, from, until plan.ID) {
 		if m := o.memberWith(rule); m != nil {
 			defer p.For(m.Service)()
-			p.Offer(plan.Offer{Certificate: rule.CertificateID, From: from, Until: until})
+			p.Offer(plan.Offer{Certificate: rule.CertificateID, Port: int32(rule.EntryPort), From: from, Until: until})
 		}
 	}
 	for _, rule := range before {

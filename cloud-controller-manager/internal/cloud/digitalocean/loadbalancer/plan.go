@@ -87,6 +87,7 @@ func (o *Observation) Plan(p *plan.Plan) {
 		l, _, _ = o.draft() // PlanCreation has reported any error.
 		observed = TargetsOf(l.State.DropletIDs)
 	}
+	defer o.noteForwardings(p, l)
 	if p.Fail(plan.LoadBalancer, o.misplaced()) != 0 {
 		p.Fail(plan.Targets, o.misplaced())
 		p.Declare(model.Needs{KeepPrevious: true})
