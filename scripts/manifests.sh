@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Renders the plain manifests from the chart, and gives the chart its copy of the CRDs.
+# Renders the plain manifests from the chart, and gives the chart its copy of the CRDs and the alerts.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -22,6 +22,8 @@ render() {
 
 rm -rf "$chart/crds"
 cp -R manifests/crds "$chart/crds"
+mkdir -p "$chart/files"
+cp manifests/monitoring/alerts.yaml "$chart/files/alerts.yaml"
 for mode in control-plane managed; do
   render digitalocean "$mode" "the Secret kube-system/digitalocean"
   render aws "$mode" "the ConfigMap kube-system/fairlead-cloud-config" --set aws.cloudConfigMap=fairlead-cloud-config

@@ -108,6 +108,10 @@ metrics:
     enabled: false
     interval: 30s
     labels: {}
+  # The alerts of manifests/monitoring. Needs the Prometheus Operator.
+  prometheusRule:
+    enabled: false
+    labels: {}
 
 serviceAccount:
   # With false, the roles are bound to an existing one in the release's namespace.

@@ -27,6 +27,15 @@ spec:
           annotations:
             summary: Services have {{ $labels.condition }} false, with reason {{ $labels.reason }}.
             description: '{{ $value }} affected. "fairlead status" names them and gives each error.'
+        - alert: FairleadServicesNotServing
+          # A Service without a load balancer is degraded or provisioning, and has that alert.
+          expr: sum by (reason) (fairlead_serving_services{status="False",reason!="LoadBalancerUnavailable"}) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Services have a port that cannot take traffic, with reason {{ $labels.reason }}.
+            description: '{{ $value }} affected. "fairlead status" names them, and "fairlead trace" shows where the traffic stops.'
         - alert: FairleadOwnershipConflict
           expr: sum(fairlead_degraded_services{reason="OwnershipConflict"}) > 0
           for: 15m

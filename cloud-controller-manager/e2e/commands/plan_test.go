@@ -196,6 +196,7 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 		existing := w.ForeignLoadBalancer("terraform")
 		w.Start(harness.NoDriftChecks)
 		web := w.Serve("web")
+		w.SetEndpoints(web, "node-1")
 		w.AwaitTraffic(web, 80, "node-1", "node-2")
 		w.AwaitCondition(w.Create("bad", harness.Annotated(w.Words.NameAnnotation, "\x1b[2Jno name")), harness.LoadBalancerReady, "InvalidConfiguration")
 		w.Controller.Kill()
@@ -210,10 +211,9 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 		require.NoError(t, w.Cloud.RemoveTarget(w.Ctx, w.IDOf(web), w.Machines["node-2"].ID))
 		require.NoError(t, w.Cloud.RemoveNodeRules(w.Ctx))
 		table := w.ReadOnlyCommand("status").Stdout
-		lines := strings.Split(table, "\n")
-		assert.Regexp(t, `^default/web +out-of-sync +a[0-9a-f]{31} +\S+ +1/2.* out-of-sync +-$`, lines[2])
-		assert.Equal(t, strings.Index(lines[0], "ADDRESS"), strings.Index(lines[2], harness.AddressOf(web)))
-		assert.Contains(t, table, "default/bad: "+bad.LastError.Message)
+		assert.Regexp(t, `(?m)^default/web +out-of-sync .*1/2.* out-of-sync +-$`, table)
+		assert.Regexp(t, ` a[0-9a-f]{31}\s+(address: )?`+harness.AddressOf(web), table)
+		assert.Contains(t, harness.Unwrapped(table), harness.Unwrapped("default/bad: "+bad.LastError.Message))
 
 		adopting := harness.Annotated(w.Words.IDAnnotation, existing.ID)
 		refused := w.Plan(2, "-f", manifestFile(t, harness.NewService("first", adopting), harness.NewService("second", adopting),
@@ -248,7 +248,7 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 		assert.Equal(t, 2, blind.Code)
 		assert.Contains(t, blind.Stderr, harness.Outage.Message)
 		assert.Contains(t, blind.Stdout, harness.AddressOf(web))
-		assert.Contains(t, blind.Stdout, bad.LastError.Message)
+		assert.Contains(t, harness.Unwrapped(blind.Stdout), harness.Unwrapped(bad.LastError.Message))
 	})
 }
 

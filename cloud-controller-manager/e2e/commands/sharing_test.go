@@ -92,6 +92,8 @@ func TestPlanAndStatusOfAGroup(t *testing.T) {
 		w.Start(harness.NoDriftChecks)
 		own := w.Serve("own", harness.OnPorts(84))
 		a, b = w.AwaitAnswering(a), w.AwaitAnswering(b)
+		w.SetEndpoints(a, "node-1")
+		w.SetEndpoints(b, "node-1")
 		stopWhenSettled(w)
 		assert.Equal(t, "default/edge", lodgings(w, "plan", "-f", file)["b"].Group)
 		for _, status := range lodgings(w, "status", "a", "b") {
@@ -116,10 +118,10 @@ func TestPlanAndStatusOfAGroup(t *testing.T) {
 		require.NoError(t, w.Cloud.RemovePort(w.Ctx, w.IDOf(b), 82))
 		late := w.Submit(member("late", 80))
 		table := w.ReadOnlyCommand("status").Stdout
-		assert.Regexp(t, `STATE +GROUP +LOAD BALANCER`, table)
-		assert.Regexp(t, `default/own +\w+ +- +a[0-9a-f]{31} `, table)
-		assert.Regexp(t, `default/b +out-of-sync +default/edge +a[0-9a-f]{31} +`+harness.AddressOf(a), table)
-		assert.Regexp(t, `default/late +unserved +default/edge +- +- .* SharingConflict`, table)
+		// The names and the address are under each row if the table is too wide for them.
+		assert.NotRegexp(t, `default/own[^/]*default/edge`, table)
+		assert.Regexp(t, `default/b +out-of-sync [^\n]*\s+(group: )?default/edge\s+(load balancer: )?a[0-9a-f]{31}\s+(address: )?`+harness.AddressOf(a), table)
+		assert.Regexp(t, `default/late +unserved .* SharingConflict`, table)
 		w.Remove(late)
 
 		t.Log("one leaves, and then the last")
@@ -169,7 +171,9 @@ func TestPlanAndStatusOfAReplacement(t *testing.T) {
 		w.Start()
 		moved := w.AwaitMove(web)
 		w.AwaitCondition(web, harness.LoadBalancerReady, "Replacing")
+		w.SetEndpoints(web, "node-1")
 		requireQuietSweeps(w)
+		w.AwaitServing(web, "True", "Serving")
 		stopWhenSettled(w)
 		planned, status := lodgings(w, "plan")["web"], lodgings(w, "status")["web"]
 		require.NotNil(t, status.Replacement)
@@ -178,7 +182,7 @@ func TestPlanAndStatusOfAReplacement(t *testing.T) {
 		assert.Equal(t, "replacing "+old+" "+harness.AddressOf(moved), status.State+" "+status.Replacement.OldAddress+" "+status.Replacement.NewAddress)
 		assert.WithinRange(t, status.Replacement.Until, time.Now().Add(30*time.Minute), time.Now().Add(time.Hour))
 		table := w.ReadOnlyCommand("status").Stdout
-		assert.Regexp(t, `default/web: moved from `+old+` to `+harness.AddressOf(moved)+`; the old address serves until \S+ \(\d+m left\)`, table)
+		assert.Regexp(t, `default/web: moved from `+old+` to `+harness.AddressOf(moved)+`; the old address serves until \S+ \(\d+m left\)`, harness.Unwrapped(table))
 		assert.Empty(t, orphans(w, 0, anyAge).states())
 
 		t.Log("its end")

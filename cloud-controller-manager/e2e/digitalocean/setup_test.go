@@ -136,6 +136,7 @@ func TestDigitalOceanRunsInThePredecessorsDeployment(t *testing.T) {
 
 	web := w.Serve("web")
 	w.AwaitEvent(web, "LoadBalancerCreated")
+	w.AwaitServing(web, "Unknown", "NotChecked", "may not list and watch endpointslices")
 	w.Restart()
 	w.JoinNode("node-3")
 	w.AwaitTraffic(w.Change(web, harness.OnPorts(443)), 443, "node-1", "node-2", "node-3")
@@ -143,7 +144,7 @@ func TestDigitalOceanRunsInThePredecessorsDeployment(t *testing.T) {
 	w.RequireNothingLeft()
 	assert.Empty(t, w.Warnings(web))
 
-	// Fairlead can do without each: the cluster's ID, the CA for client certificates,
+	// Fairlead can do without each: the cluster's ID, the CA for client certificates, the endpoints,
 	// and FirewallRules, if the borrowed control plane defines them.
-	assert.Subset(t, []string{"GET namespaces", "GET configmaps", "GET firewallrules"}, kube.Calls().Where(harness.AnsweredWith(http.StatusForbidden)).Ops())
+	assert.Subset(t, []string{"GET namespaces", "GET configmaps", "GET endpointslices", "GET firewallrules"}, kube.Calls().Where(harness.AnsweredWith(http.StatusForbidden)).Ops())
 }

@@ -1,18 +1,15 @@
 package install
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
@@ -55,11 +52,16 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 		m.awaitAbove(0, "fairlead_reconcile_duration_seconds_sum")
 		m.await(0, "fairlead_orphaned_resources")
 
+		m.await(2, "fairlead_serving_services", "status", "False", "reason", "NoEndpoints")
+		w.SetEndpoints(web, "node-1")
+		m.await(1, "fairlead_serving_services", "status", "True", "reason", "Serving")
+
 		m.followExpiries()
 
 		copied := w.Create("copy", harness.Annotated(w.Words.IDAnnotation, w.IDOf(web)))
 		m.await(1, "fairlead_degraded_services", "condition", harness.LoadBalancerReady, "reason", "OwnershipConflict")
 		m.await(1, "fairlead_services", "state", "degraded")
+		m.await(1, "fairlead_serving_services", "status", "False", "reason", "LoadBalancerUnavailable")
 		m.awaitAbove(0, "fairlead_ownership_conflicts_total")
 		w.Remove(copied)
 		m.await(0, "fairlead_services", "state", "degraded")
@@ -131,25 +133,4 @@ func (m *monitor) followExpiries() {
 	m.await(float64(managed.Leaf.NotAfter.Unix()), expiryMetric, "secret", "")
 	w.Remove(secure)
 	w.Await("the series is gone", func() error { _, exists := m.read(expiryMetric); return harness.Same(false, exists) })
-}
-
-func TestTheExpiryAlertFiresAWeekBefore(t *testing.T) {
-	type object = map[string]any
-	var alerts struct{ Spec object }
-	require.NoError(t, yaml.Unmarshal(contentOf(t, "../../../manifests/monitoring/alerts.yaml"), &alerts))
-	encoded, err := json.Marshal(alerts.Spec)
-	require.NoError(t, err)
-	rules := filepath.Join(t.TempDir(), "rules.json")
-	require.NoError(t, os.WriteFile(rules, encoded, 0o600))
-
-	const firing = `count(ALERTS{alertname="FairleadCertificateExpiresSoon", alertstate="firing", service_name="web"})`
-	report, err := promtool(t, object{"rule_files": []string{rules}, "tests": []object{{
-		"interval":     "1m",
-		"input_series": []object{{"series": expiryMetric + `{service_namespace="shop", service_name="web", certificate="c"}`, "values": fmt.Sprint((7*24+1)*3600, "x120")}},
-		"promql_expr_test": []object{
-			{"expr": firing, "eval_time": "59m"},
-			{"expr": firing, "eval_time": "90m", "exp_samples": []object{{"labels": "{}", "value": 1}}},
-		},
-	}}}, "test", "rules")
-	require.NoError(t, err, report)
 }

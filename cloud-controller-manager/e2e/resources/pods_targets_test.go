@@ -32,7 +32,8 @@ func TestPodTargets(t *testing.T) {
 		app.Run("a", harness.PodSpec{})
 		app.StartPod("unready", harness.PodSpec{})
 		w.AwaitTraffic(web, 80, "node-1", "node-2")
-		assert.Empty(t, lists("endpointslices"))
+		// Every cluster has the watch that keeps only a summary of each EndpointSlice.
+		w.Await("the summaries are watched", func() error { return harness.Same(true, len(lists("endpointslices")) > 0) })
 
 		address := harness.AddressOf(web)
 		lift := w.Inject(tap.Fault{Match: tap.Op("ModifyListener"), Refuse: harness.Denial})
@@ -45,7 +46,6 @@ func TestPodTargets(t *testing.T) {
 		assert.Equal(t, address, harness.AddressOf(w.AwaitReady(web)))
 		w.PodAwaitTraffic(address, 80, "a:8080")
 		w.AWSAwaitTargetGroups(1)
-		assert.NotEmpty(t, lists("endpointslices"))
 		assert.Empty(t, lists("pods"))
 
 		app.Run("gated", harness.PodSpec{Gated: true})

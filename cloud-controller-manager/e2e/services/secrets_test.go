@@ -140,7 +140,7 @@ func TestCertManagerExample(t *testing.T) {
 			renewed := w.Issue(secretName, authority.Request{})
 			planned := w.Plan(1)
 			assert.Contains(t, planned.Of("web").String(), "upload the certificate of Secret default/web-tls\nkey type:  -> RSA 2048")
-			assert.Contains(t, w.Fairlead("status").Stdout, "default/web: serves the certificate of Secret web-tls, valid until "+issued.Leaf.NotAfter.Format("2006-01-02T15:04:05Z"))
+			assert.Contains(t, harness.Unwrapped(w.Fairlead("status").Stdout), "default/web: serves the certificate of Secret web-tls, valid until "+issued.Leaf.NotAfter.Format("2006-01-02T15:04:05Z"))
 			w.HoldToPlan(planned)
 			require.NoError(t, w.Presents(route, renewed.Leaf))
 		})

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/klog/v2"
-
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
@@ -28,27 +26,28 @@ func (c certificateView) String() string {
 	if c.Expires.IsZero() {
 		return text
 	}
+	if c.Expires.Before(time.Now()) {
+		return fmt.Sprintf("%s, which expired at %s", text, c.Expires.UTC().Format(time.RFC3339))
+	}
 	return fmt.Sprintf("%s, valid until %s", text, c.Expires.UTC().Format(time.RFC3339))
 }
 
-// addCertificates gives each Service's status the certificates that its entry's run has found.
-func (r statusResult) addCertificates(ctx context.Context, cloud certificates.Cloud, entries []*serviceEntry) {
+// addCertificates gives each Service's status the certificates that its entry's run has found. It returns what tells when they expire.
+func (r statusResult) addCertificates(ctx context.Context, cloud certificates.Cloud, entries []*serviceEntry) func(id string) (time.Time, error) {
 	var ids []string
 	for _, e := range entries {
 		for _, served := range e.run.Certificates {
 			ids = append(ids, served.ID)
 		}
 	}
-	if len(ids) == 0 {
-		return
-	}
-	expiries, err := cloud.Expiries(ctx, model.Unique(ids))
-	if err != nil {
-		klog.InfoS("Going on without the certificates' expiries", "err", err)
+	var expiries model.Read[map[string]time.Time]
+	if len(ids) > 0 {
+		expiries = model.ReadOf(cloud.Expiries(ctx, model.Unique(ids)))
 	}
 	for i, e := range entries {
 		for _, served := range e.run.Certificates {
-			r.Services[i].Certificates = append(r.Services[i].Certificates, certificateView{served.ID, served.Secret, expiries[served.ID]})
+			r.Services[i].Certificates = append(r.Services[i].Certificates, certificateView{served.ID, served.Secret, expiries.Value[served.ID]})
 		}
 	}
+	return func(id string) (time.Time, error) { return expiries.Value[id], expiries.Err }
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // statusResult is printed as JSON: add fields, but never rename one.
@@ -32,9 +33,13 @@ type serviceStatus struct {
 	Group       string           `json:"group,omitempty"`
 	Replacement *replacementView `json:"replacement,omitempty"`
 	// Addresses are those that the Service publishes.
-	Addresses    []string          `json:"addresses"`
-	Targets      *targetsStatus    `json:"targets,omitempty"`
-	Firewall     firewallState     `json:"firewall"`
+	Addresses []string       `json:"addresses"`
+	Targets   *targetsStatus `json:"targets,omitempty"`
+	Firewall  firewallState  `json:"firewall"`
+	// FirewallNotes tell what could not be checked of the firewalls, and which stop only some traffic.
+	FirewallNotes []string `json:"firewallNotes,omitempty"`
+	// Serving is left out if there is no load balancer to judge.
+	Serving      *serving.Finding  `json:"serving,omitempty"`
 	Certificates []certificateView `json:"certificates,omitempty"`
 	// Addons are what stands in front of the load balancer, such as an endpoint service.
 	Addons []model.Addon `json:"addons,omitempty"`
@@ -52,7 +57,7 @@ const (
 	stateReplacing serviceState = "replacing"
 	// stateOutOfSync has changes pending, and no error.
 	stateOutOfSync serviceState = "out-of-sync"
-	// stateUnhealthy is set up, but no target can take traffic.
+	// stateUnhealthy is set up, but some port cannot take traffic.
 	stateUnhealthy serviceState = "unhealthy"
 	// stateDegraded has a load balancer and an error; stateUnserved has no load balancer.
 	stateDegraded serviceState = "degraded"
@@ -68,6 +73,9 @@ const (
 	firewallSynced    firewallState = "synced"
 	firewallOutOfSync firewallState = "out-of-sync"
 	firewallFailed    firewallState = "failed"
+	// firewallBlocked is for any firewall, whoever manages it.
+	firewallBlocked   firewallState = "blocked"
+	firewallUnmanaged firewallState = "unmanaged"
 	firewallUnknown   firewallState = "unknown"
 )
 
@@ -76,7 +84,9 @@ type targetsStatus struct {
 	Wanted     int `json:"wanted"`
 	Registered int `json:"registered"`
 	// Healthy is left out if the cloud does not tell.
-	Healthy *int `json:"healthy,omitempty"`
+	Healthy    *int         `json:"healthy,omitempty"`
+	NotHealthy []targetView `json:"notHealthy,omitempty"`
+	Draining   []targetView `json:"draining,omitempty"`
 }
 
 type lastError struct {
@@ -148,6 +158,9 @@ func (s *serviceStatus) observe(run reconcile.DryRun, tellsHealth bool) {
 		if tellsHealth {
 			s.Targets.Healthy = &run.Targets.Healthy
 		}
+		if run.Observed != nil {
+			s.Targets.addHealth(run.Observed)
+		}
 	}
 	switch {
 	case run.Firewall == nil || run.LoadBalancer == nil:
@@ -155,11 +168,20 @@ func (s *serviceStatus) observe(run reconcile.DryRun, tellsHealth bool) {
 		s.Firewall = firewallFailed
 	case len(run.Firewall.Ops) > 0:
 		s.Firewall = firewallOutOfSync
+	case s.Serving != nil && s.Serving.Reason == model.FirewallBlocked:
+		s.Firewall = firewallBlocked
+	case run.Observed != nil && run.Observed.Firewall == serving.FirewallUnmanaged:
+		s.Firewall = firewallUnmanaged
 	default:
 		s.Firewall = firewallSynced
 	}
 	s.State = s.stateFrom(run)
 	s.OK = s.State == stateReady || s.State == stateDisowned || s.State == stateReplacing && !s.Replacement.Until.IsZero()
+}
+
+// notServing is false of what could not be checked, since a missing permission is no fault of the Service's.
+func (s *serviceStatus) notServing() bool {
+	return s.Serving != nil && s.Serving.Status == metav1.ConditionFalse
 }
 
 func (s *serviceStatus) stateFrom(run reconcile.DryRun) serviceState {
@@ -179,7 +201,7 @@ func (s *serviceStatus) stateFrom(run reconcile.DryRun) serviceState {
 		return stateProvisioning
 	case s.PendingChanges > 0, len(s.Addresses) == 0:
 		return stateOutOfSync
-	case s.Targets.Registered == 0, s.Targets.Healthy != nil && *s.Targets.Healthy == 0:
+	case s.notServing(), s.Targets.Registered == 0, s.Targets.Healthy != nil && *s.Targets.Healthy == 0:
 		return stateUnhealthy
 	case s.Replacement != nil:
 		return stateReplacing

@@ -53,6 +53,7 @@ func (f Features) needs() []need {
 	add(true, "", on("services", "list", "watch", "patch"), on("services/status", "patch"), on("nodes", "list", "watch"), on("events", "create", "patch"), leases)
 	add(f.Nodes, "", on("nodes", "get", "update", "patch", "delete"), on("nodes/status", "patch"))
 	add(true, "--adoption-namespace-selector", on("namespaces", "get"))
+	add(true, "the condition LoadBalancerServing", on("endpointslices.discovery.k8s.io", "list", "watch"))
 	add(f.FirewallRules, "FirewallRules", on("firewallrules.fairlead.dev", "get", "list", "watch", "patch"), on("firewallrules.fairlead.dev/status", "patch"))
 	add(f.Bindings, "TargetGroupBindings", on("targetgroupbindings.fairlead.dev", "get", "list", "watch", "patch"),
 		on("targetgroupbindings.fairlead.dev/status", "patch"), on("services", "get"))

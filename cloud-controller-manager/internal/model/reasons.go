@@ -67,7 +67,9 @@ const (
 	NoEndpoints        Reason = "NoEndpoints"
 	NoHealthyTargets   Reason = "NoHealthyTargets"
 	CertificateExpired Reason = "CertificateExpired"
-	NotChecked         Reason = "NotChecked"
+	// FirewallBlocked is found only by the commands, which read every firewall.
+	FirewallBlocked Reason = "FirewallBlocked"
+	NotChecked      Reason = "NotChecked"
 )
 
 // Reasons on Normal events.

@@ -168,6 +168,15 @@ func (c *servingCache) nextPoll(verdict serving.Verdict, driftInterval time.Dura
 	return c.pollAt
 }
 
+// takePoll reports whether one is due, and counts it.
+func (c *servingCache) takePoll() bool {
+	if c.pollAt.IsZero() || time.Until(c.pollAt) > 0 {
+		return false
+	}
+	c.polls, c.pollAt = c.polls+1, time.Time{}
+	return true
+}
+
 // PollHealth reads the pools that the Service's condition waits for, if that is due. Rejudge must follow it.
 // It holds no lock while it reads, since its calls go behind all others.
 func (r *Reconciler) PollHealth(ctx context.Context, service *v1.Service) {
@@ -212,10 +221,8 @@ func (r *Reconciler) takeDuePoll(service *v1.Service) []serving.Awaited {
 		return nil
 	}
 	defer unlock()
-	c := &cache.serving
-	if c.pollAt.IsZero() || time.Until(c.pollAt) > 0 {
+	if !cache.serving.takePoll() {
 		return nil
 	}
-	c.polls, c.pollAt = c.polls+1, time.Time{}
 	return r.judge(service, cache).Awaited
 }

@@ -100,7 +100,7 @@ func (p *Proxy) NodeWithoutHealthPort(name string) network.Host {
 // route returns what answers a flow on a node, or nil if nothing does.
 func (p *Proxy) route(node string, flow network.Flow) page {
 	if service := p.serviceAt(ingressKey(flow.To, flow.Port), nodePortKey(flow.Port)); service != nil {
-		if service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !p.hasEndpoint(service, node) {
+		if service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !p.hasEndpoint(service, node) || p.hasNoEndpoint(service) {
 			return nil
 		}
 		return func(string) (int, string) {
@@ -143,4 +143,12 @@ func (p *Proxy) hasEndpoint(service *corev1.Service, node string) bool {
 	defer p.mu.RUnlock()
 	nodes, set := p.endpoints[cache.MetaObjectToName(service)]
 	return !set || slices.Contains(nodes, node)
+}
+
+// hasNoEndpoint is true of a Service whose connections every node refuses.
+func (p *Proxy) hasNoEndpoint(service *corev1.Service) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	nodes, set := p.endpoints[cache.MetaObjectToName(service)]
+	return set && len(nodes) == 0
 }
