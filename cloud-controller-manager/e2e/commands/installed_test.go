@@ -80,6 +80,7 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 
 		w.Start("--load-balancer-class="+harness.EdgeClass, harness.NoDriftChecks)
 		web := w.Serve("web", harness.OfClass(harness.EdgeClass))
+		w.SetEndpoints(web, "node-1")
 		w.AwaitTraffic(web, 80, "node-1", "node-2")
 		awaitWell := func(w *harness.World, args ...string) (run harness.CommandRun) {
 			w.T.Helper()

@@ -23,6 +23,9 @@ type awsBudget struct {
 // mostBursts keeps the allowance below what passes that share nothing would take.
 const mostBursts = 9
 
+// firstHealthPoll is the default health check's interval times its healthy threshold.
+const firstHealthPoll = 30 * time.Second
+
 func TestCallBudgetsOnAWS(t *testing.T) {
 	t.Parallel()
 	const services, classics, groups = 20, "classic:DescribeLoadBalancers", "DescribeSecurityGroups"
@@ -43,6 +46,7 @@ func TestCallBudgetsOnAWS(t *testing.T) {
 			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second}
 
 			var results []bench.Result
+			began := time.Now()
 			require.NoError(t, run.Measure(t.Context(), func(result bench.Result) { results = append(results, result) }))
 			require.Len(t, results, len(test.budgets))
 			for i, b := range test.budgets {
@@ -50,9 +54,14 @@ func TestCallBudgetsOnAWS(t *testing.T) {
 				for _, op := range calls.Ops() {
 					counts[op]++
 				}
+				// Only the pods' Services have endpoints, and so wait for first health. A slow run lasts into those polls.
+				polls := 0
+				for at := firstHealthPoll; test.work.PodsPerService > 0 && at <= time.Since(began); at = 2*at + firstHealthPoll {
+					polls += services
+				}
 				bursts := counts[b.listing]
 				t.Logf("%s: %d calls: %v", results[i].Phase, len(calls), counts)
-				assert.LessOrEqual(t, len(calls), b.calls+b.perBurst*min(max(bursts-1, 0), mostBursts), results[i].Phase)
+				assert.LessOrEqual(t, len(calls)-min(polls, counts["DescribeTargetHealth"]), b.calls+b.perBurst*min(max(bursts-1, 0), mostBursts), results[i].Phase)
 			}
 		})
 	}

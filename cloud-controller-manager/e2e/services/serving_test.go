@@ -58,19 +58,20 @@ func awaitSilence(w *harness.World, service *v1.Service) {
 	})
 }
 
-// soonHealthy brings the first look at AWS's health checks forward.
-func soonHealthy(w *harness.World) harness.Edit {
+// checkingKubeProxy has AWS check what DigitalOcean does by default, and brings the first look at the result forward.
+func checkingKubeProxy(w *harness.World) harness.Edit {
 	if w.Cloud.Name() != sandbox.AWSName {
 		return func(*v1.Service) {}
 	}
-	return harness.AWSSet("healthcheck-interval", "5", "healthcheck-timeout", "2", "healthcheck-healthy-threshold", "2")
+	return harness.AWSSet("healthcheck-protocol", "HTTP", "healthcheck-port", "10256", "healthcheck-path", "/healthz",
+		"healthcheck-interval", "5", "healthcheck-timeout", "2", "healthcheck-healthy-threshold", "2")
 }
 
 func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 	harness.OnEveryCloud(t, func(t *testing.T, w *harness.World) {
 		kube := w.TapKubernetes()
 		w.Start(harness.NoDriftChecks)
-		web := w.Create("a-service-with-a-name-as-long-as-those-that-helm-releases-have", soonHealthy(w), harness.InNamespace(w.Namespace(nil)))
+		web := w.Create("a-service-with-a-name-as-long-as-those-that-helm-releases-have", checkingKubeProxy(w), harness.InNamespace(w.Namespace(nil)))
 		w.SetEndpoints(web)
 		web = w.AwaitReady(web)
 
@@ -141,7 +142,11 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 
 			// Port 82 is b's, so a's edit is refused.
 			w.Update(a, harness.WithPort(82, v1.ProtocolTCP))
-			w.AwaitServing(a, fails, "NoListener", "Port 82/TCP")
+			if w.Cloud.Name() == sandbox.AWSName {
+				w.AwaitServing(a, fails, "NoListener", "Port 82/TCP")
+			} else {
+				w.AwaitServing(a, fails, "LoadBalancerUnavailable") // It loses the address, or kube-proxy would send it b's traffic.
+			}
 		})
 
 		w.Subtest("a certificate expires", func(t *testing.T, w *harness.World) {

@@ -138,7 +138,9 @@ func (r *Reconciler) Rejudge(ctx context.Context, known *v1.Service) (next NextV
 	}
 
 	verdict := r.judge(service, cache)
-	if next.Poll = cache.serving.nextPoll(verdict, r.Serving.DriftInterval); !verdict.Until.IsZero() {
+	next.Poll = cache.serving.nextPoll(verdict, r.Serving.DriftInterval)
+	// Each drift check judges again, and a timer that is months away would outlive its Service.
+	if !verdict.Until.IsZero() && time.Until(verdict.Until) < 2*r.Serving.DriftInterval {
 		next.Judge = verdict.Until.Add(time.Second)
 	}
 	if conditions := servingPatch(service, verdict.Finding); len(conditions) > 0 {
