@@ -276,8 +276,8 @@ func (m *modelRig) checkLeases() error {
 		kind := lease.Labels["fairlead.dev/record"]
 		holders[kind] = append(holders[kind], ptr.Deref(lease.Spec.HolderIdentity, lease.Name))
 	}
-	most["released"] = len(m.Cloud.Tap().Calls().Where(m.Words.Create)) + len(m.LoadBalancers()) // Each lasts until the next count of orphans.
-	delete(holders, "certificate")                                                               // checkUploads judges these.
+	delete(holders, "released")    // One outlasts its load balancer until the next count of orphans.
+	delete(holders, "certificate") // checkUploads judges these.
 	for kind, held := range holders {
 		if len(held) > most[kind] {
 			return fmt.Errorf("want at most %d %s Leases, got those of %v", most[kind], kind, held)

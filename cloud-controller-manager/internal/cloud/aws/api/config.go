@@ -102,7 +102,7 @@ func ReadConfig(path string, settings spec.Settings) (Config, error) {
 		err = fmt.Errorf("--cloud-config %s: %w", path, err)
 	}
 	settings.SharedProbe = cfg.SharedProbe
-	cfg.Settings = settings
+	cfg.Settings, cfg.file = settings, file
 	return cfg, cmp.Or(inheritErr, err)
 }
 
@@ -160,7 +160,7 @@ func (f *configFile) check() (Config, error) {
 			Region: strings.ToLower(g.Region), VPC: g.VPC, FallbackSubnet: g.SubnetID, ClassicGroup: g.ElbSecurityGroup,
 			ClusterID: cmp.Or(g.KubernetesClusterID, g.KubernetesClusterTag), LeaveNodeGroups: ptr.Deref(g.DisableSecurityGroupIngress, false),
 		},
-		roleARN: g.RoleARN, sourceARN: g.SourceARN, file: *f,
+		roleARN: g.RoleARN, sourceARN: g.SourceARN,
 	}
 	if g.Zone != "" {
 		if cfg.Region = regionPattern.FindString(strings.ToLower(g.Zone)); cfg.Region == "" {
