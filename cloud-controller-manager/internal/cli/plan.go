@@ -39,10 +39,10 @@ which include whatever the controller would refuse.`,
   fairlead plan --cloud-provider=aws --cloud-config=cloud.conf
 
   # What would applying this manifest change?
-  fairlead plan --cloud-provider=digitalocean -f web.yaml
+  fairlead plan -f web.yaml
 
   # One Service, for a script
-  fairlead plan --cloud-provider=digitalocean -n shop web -o json
+  fairlead plan -n shop web -o json
 
   # In CI, without credentials or a cluster
   helm template ./chart | fairlead plan --cloud-provider=aws --offline -f -`,
