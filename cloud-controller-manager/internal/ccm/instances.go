@@ -39,7 +39,7 @@ func (i instances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudp
 	}
 	machine, err := i.machines.Machine(ctx, node)
 	if errors.Is(err, machines.ErrUnmatched) && model.HasTaint(node, cloudproviderapi.TaintExternalCloudProvider) {
-		i.events.Emit(node, v1.EventTypeWarning, model.MachineNotFound, "Cannot initialize the node: "+err.Error()+". Give its kubelet --provider-id")
+		i.events.Emit(node, v1.EventTypeWarning, model.MachineNotFound, "Cannot initialize the node: "+err.Error()+". Until it is initialized, it gets no traffic from load balancers. Give its kubelet --provider-id")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("node %s: %w", node.Name, err)

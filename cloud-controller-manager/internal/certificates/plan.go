@@ -49,7 +49,7 @@ func Choose(p *plan.Plan, in plan.Input, server Server, secret types.NamespacedN
 	case !slices.Contains(server.Keys, certificate.Key):
 		p.Fail(plan.LoadBalancer, unusable(secret, "its key is %s, which %s cannot serve; issue it with one of %s", certificate.Key, server.Name, list(server.Keys)))
 	case in.Now.Before(certificate.NotBefore):
-		wait := plan.WaitFor("the certificate in Secret %s to become valid at %s", secret, timestamp(certificate.NotBefore))
+		wait := plan.WaitFor("the certificate in Secret %s to become valid at %s; until then its TLS ports keep the certificate that they have, or stay closed if they have none", secret, timestamp(certificate.NotBefore))
 		wait.Until = certificate.NotBefore
 		p.Add(plan.Op{Wait: wait})
 	case uploads.Err != nil:

@@ -297,7 +297,7 @@ func (r *run) report(group string, wants, had []model.Rule) Report {
 	errs := slices.Clone(r.errs)
 	for _, err := range calls.Failures("open", failed, model.Rule.String) {
 		if calls.Is(err, calls.Quota) {
-			err = fmt.Errorf("%w; these sources stay shut out until there is room: use fewer ports or ranges, remove other rules, or have the quota raised", err)
+			err = model.Explained(fmt.Errorf("%w; these sources stay shut out until there is room: use fewer ports or ranges, remove other rules, or have the quota raised", err))
 		}
 		errs = append(errs, err)
 	}

@@ -243,11 +243,18 @@ func (d *Directory) View(ctx context.Context) model.Nodes {
 			// The node controller is about to deal with it.
 			view.Awaited = append(view.Awaited, node.Name)
 		default:
-			view.Problems = append(view.Problems, fmt.Errorf("node %s: %w", node.Name, err))
+			view.Problems = append(view.Problems, problemOf(node, err))
 			view.Partial = view.Partial || !errors.Is(err, ErrUnmatched)
 		}
 	}
 	return view
+}
+
+func problemOf(node *v1.Node, err error) error {
+	if err = fmt.Errorf("node %s: %w", node.Name, err); errors.Is(err, ErrUnmatched) {
+		return model.Explained(err, "Fairlead does not make such a node a target, so it gets no traffic. Give its kubelet --provider-id")
+	}
+	return err
 }
 
 func (d *Directory) member(ctx context.Context, node *v1.Node) (model.Node, error) {

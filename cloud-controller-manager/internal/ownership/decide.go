@@ -198,7 +198,9 @@ func Refusal(e Evidence, err error) Decision {
 
 // HeldBy is the refusal of a load balancer that another Service holds.
 func HeldBy(id string, holder *v1.Service) error {
-	return model.Refuse(model.OwnershipConflict, "load balancer %s is held by %s", id, model.DescribeOwner(holder.Namespace, holder.Name))
+	return model.Explained(model.Refuse(model.OwnershipConflict, "load balancer %s is held by %s", id, model.DescribeOwner(holder.Namespace, holder.Name)),
+		"Until that is resolved, Fairlead does not set the load balancer up for this Service, which may get no traffic",
+		"If this Service is a copy, remove the annotation with the load balancer's ID or name. To share a load balancer, use "+model.GroupKey)
 }
 
 // claim returns an error unless the Service may write to the load balancer.

@@ -53,7 +53,9 @@ func (r *Reconciler) services(ctx context.Context, roster model.Roster) ([]*v1.S
 		switch {
 		case service == nil:
 		case seat.State == model.Seated && service.Spec.Type == v1.ServiceTypeLoadBalancer && !r.Serves(service) && !r.Holds(service) && !r.Contested(service):
-			return nil, model.Refuse(model.OwnershipConflict, "group %s has Service %s, whose class another process serves", roster.Key(), nameOf(service))
+			return nil, model.Explained(model.Refuse(model.OwnershipConflict, "group %s has Service %s, whose class another process serves", roster.Key(), nameOf(service)),
+				"Until that is resolved, Fairlead does not update the group's load balancer, so new members, nodes and pods get no traffic",
+				"Give all members one loadBalancerClass, or use another group")
 		case r.Wants(service), r.Holds(service), r.Contested(service):
 			all = append(all, service) // Any other gets no further pass, so it counts as gone.
 		}

@@ -161,7 +161,9 @@ func parse(cloud Cloud, service *v1.Service, claim model.Claim) member {
 	if common.Bad(keyDeletionPolicy) {
 		m.Policy = model.Retain
 	}
-	warn(model.UnknownAnnotation, common.Unknown(conventions.Annotations, annotations.EveryCloud)...)
+	for _, unknown := range common.Unknown(conventions.Annotations, annotations.EveryCloud) {
+		warn(model.UnknownAnnotation, unknown+". Fairlead ignores it, so traffic is served as if it were not set. Correct or remove it")
+	}
 	warn(model.AnnotationIgnored, common.Ignored()...)
 	m.ownNotices, m.invalidAnywhere = slices.Clone(m.notices), invalid(common)
 

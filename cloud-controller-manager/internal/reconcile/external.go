@@ -55,8 +55,9 @@ func (r *Reconciler) Admit(ctx context.Context, known *v1.Service) (refusal Resu
 	p := r.newPass(ctx, service, Edited, cache)
 	if r.Contested(service) {
 		p.removing = false
-		p.fail(model.Refuse(model.OwnershipConflict, "the Service's annotations now give it to the cluster's own controller, so Fairlead leaves its "+
-			"load balancer as it is, targets included; undo that change, or delete the Service and create it again"))
+		p.fail(model.Explained(model.Refuse(model.OwnershipConflict, "the Service's annotations now give it to the cluster's own controller, so Fairlead leaves its "+
+			"load balancer as it is, targets included; undo that change, or delete the Service and create it again"),
+			"Until then new nodes and pods get no traffic"))
 		p.fail(r.Targets.Pods.ReportHealth(ctx, service.UID, nil))
 	} else if p.fail(p.addFinalizer(ctx, externalFinalizer)); p.complete() {
 		return Result{}, true

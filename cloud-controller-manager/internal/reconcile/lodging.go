@@ -56,7 +56,7 @@ func readLodging(service *v1.Service, r *annotations.Reader) lodging {
 		l.group = service.Namespace + "/" + l.group
 	}
 	if !r.Bad(keyGroup) && !strings.HasPrefix(l.group, service.Namespace+"/") {
-		r.NoEffect(keyAllowedNamespaces, "it counts only on a member of a group, in that group's own namespace")
+		r.NoEffect(keyAllowedNamespaces, "it counts only on a member of a group, in that group's own namespace; set it on such a member, or remove it")
 	}
 	return l
 }

@@ -99,8 +99,9 @@ func (p *pass) find(ctx context.Context, o *observation) (err error) {
 	if bound.ID != "" {
 		// An ID that a controller wrote is stale, not edited.
 		if o.lb, err = p.lookup(ctx, bound.ID, &o.evidence); o.lb != nil && !strings.EqualFold(m.ID, bound.ID) && m.Pinned() {
-			o.idChange = model.Refuse(model.IDChangeRefused,
-				"the Service is bound to load balancer %s, so %s cannot change to %q; remove the annotation, or re-create the Service", bound.ID, m.IDKey, m.ID)
+			o.idChange = model.Explained(model.Refuse(model.IDChangeRefused,
+				"the Service already uses load balancer %s, so %s cannot change to %q; remove the annotation, or re-create the Service", bound.ID, m.IDKey, m.ID),
+				"Traffic is not affected")
 		}
 		if o.lb != nil || err != nil {
 			return err
@@ -229,7 +230,7 @@ func (p *pass) checkName(reserver types.UID) error {
 			continue
 		}
 		if _, bound := p.Records.By(rival.UID); bound || reserver == rival.UID || reserver != p.service.UID && p.Serves(rival) && ownership.Senior(rival, p.service) {
-			return model.Refuse(model.OwnershipConflict, "the name %q belongs to Service %s/%s", p.member.Name, rival.Namespace, rival.Name)
+			return model.Refuse(model.OwnershipConflict, "the name %q belongs to Service %s/%s; choose another name", p.member.Name, rival.Namespace, rival.Name)
 		}
 	}
 	return nil

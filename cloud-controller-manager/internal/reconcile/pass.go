@@ -176,7 +176,9 @@ func (p *pass) absorb(pl *planned, result *plan.Result) {
 	info := *cmp.Or(result.Created, &pl.evidence.Info)
 	switch info.State {
 	case model.StateFailed:
-		p.fail(fmt.Errorf("the cloud reports load balancer %s as failed", info.ID))
+		p.fail(model.Explained(fmt.Errorf("the cloud reports load balancer %s as failed", info.ID),
+			"It may serve no traffic",
+			"Look for the cause in the cloud's console, or ask its support"))
 	case model.StateProvisioning:
 		p.wait(plan.WaitFor("the cloud"))
 	}

@@ -357,7 +357,7 @@ func (r *Reconciler) SyncFirewalls(ctx context.Context, reread bool) (degraded [
 		case r.Serves(service):
 			degraded = append(degraded, service)
 		default:
-			r.Events.Emit(service, v1.EventTypeWarning, model.ReasonOf(found.Errors[0], model.FirewallFailed), report.Joined(found.Errors...))
+			r.Events.Steps(service, false, plan.Step{Subject: plan.Firewall, Errors: found.Errors})
 			errs = append(errs, found.Errors...)
 		}
 	}

@@ -182,7 +182,7 @@ func (g *rosterPass) run(ctx context.Context) *rosterResult {
 		}
 		if founder := g.awaitedFounder(); founder != nil {
 			result := skippedRoster()
-			result.shared[plan.LoadBalancer].Waits = []plan.Wait{*plan.WaitFor("Service %s to found the group with its load balancer", nameOf(founder))}
+			result.shared[plan.LoadBalancer].Waits = []plan.Wait{*plan.WaitFor("Service %s to give the group its load balancer", nameOf(founder))}
 			return result
 		}
 		at := g.attempt(ctx, nil)

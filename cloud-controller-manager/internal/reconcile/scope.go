@@ -199,7 +199,7 @@ func (c *Config) MayAdopt(ctx context.Context, namespaceName, what string) error
 		return fmt.Errorf("check whether the namespace may adopt: %w", err)
 	}
 	if !c.AdoptIn.Matches(labels.Set(namespace.Labels)) {
-		return model.Refuse(model.AdoptionRefused, "%s was made elsewhere, and only namespaces matching %q may adopt", what, c.AdoptIn)
+		return model.Refuse(model.AdoptionRefused, "%s was made elsewhere, and only namespaces matching %q may adopt; ask the cluster's administrator to label this namespace", what, c.AdoptIn)
 	}
 	return nil
 }

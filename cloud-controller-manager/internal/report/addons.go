@@ -19,7 +19,7 @@ func addonCondition(step plan.Step, generation int64) metav1.Condition {
 	status, reason := metav1.ConditionTrue, model.Synced
 	switch {
 	case len(step.Errors) > 0:
-		status, reason, sentences = metav1.ConditionFalse, model.ReasonOf(step.Errors[0], model.LoadBalancerFailed), slices.Insert(sentences, 0, Joined(step.Errors...))
+		status, reason, sentences = metav1.ConditionFalse, model.ReasonOf(step.Errors[0], model.LoadBalancerFailed), slices.Insert(sentences, 0, advised(explain(step)))
 	case len(step.Waits) > 0:
 		status, reason = metav1.ConditionFalse, step.Waits[0].Reason
 		sentences = slices.Insert(sentences, 0, waitingFor(step, reason))

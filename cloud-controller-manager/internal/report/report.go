@@ -43,9 +43,9 @@ func Condition(step plan.Step, generation int64) metav1.Condition {
 	status, reason, message := metav1.ConditionTrue, model.Synced, names.synced
 	switch {
 	case len(step.Errors) > 0:
-		status, reason, message = metav1.ConditionFalse, model.ReasonOf(step.Errors[0], names.failure), Joined(step.Errors...)
+		status, reason, message = metav1.ConditionFalse, model.ReasonOf(step.Errors[0], names.failure), fitted(explain(step))
 	case !step.Complete():
-		status, reason, message = metav1.ConditionFalse, model.Provisioning, waitingFor(step, model.Provisioning)
+		status, reason, message = metav1.ConditionFalse, model.Provisioning, fitted(waitingFor(step, model.Provisioning), whileWaiting)
 	case step.Skipped:
 		status, reason, message = metav1.ConditionUnknown, model.LoadBalancerUnavailable, notChecked
 	case waitingFor(step, model.Replacing) != "":
@@ -74,6 +74,8 @@ func SetReady(conditions *[]metav1.Condition, generation int64, success string, 
 	ready := Condition(plan.Merged(steps...), generation)
 	if ready.Type = v1alpha1.ConditionReady; ready.Status == metav1.ConditionTrue {
 		ready.Message = success
+	} else if errs, advice := explain(steps...); errs != "" {
+		ready.Message = fitted(errs, advice) // Merging forgets the subject of each error.
 	}
 	meta.SetStatusCondition(conditions, ready)
 }
@@ -134,12 +136,14 @@ func Joined(errs ...error) string {
 	return strings.Join(texts, "; ")
 }
 
-func clip(message string) string {
+func clip(message string) string { return clipTo(message, messageLimit) }
+
+func clipTo(message string, limit int) string {
 	const ellipsis = "..."
-	if len(message) <= messageLimit {
+	if len(message) <= limit {
 		return message
 	}
-	return strings.ToValidUTF8(message[:messageLimit-len(ellipsis)], "") + ellipsis
+	return strings.ToValidUTF8(message[:limit-len(ellipsis)], "") + ellipsis
 }
 
 // Object is what events are about.
@@ -164,7 +168,8 @@ func (e Events) Steps(object Object, drift bool, steps ...plan.Step) {
 		e.Emit(object, v1.EventTypeNormal, reason, "Applied: "+strings.Join(all.Changes, "; "))
 	}
 	if len(all.Errors) > 0 {
-		e.Emit(object, v1.EventTypeWarning, model.ReasonOf(all.Errors[0], subjects[all.Subject].failure), Joined(all.Errors...))
+		errs, advice := explain(steps...)
+		e.emit(object, v1.EventTypeWarning, model.ReasonOf(all.Errors[0], subjects[all.Subject].failure), errs, advice)
 	}
 }
 
@@ -175,12 +180,17 @@ func (e Events) Drift(object Object, report firewall.Report) (degraded bool) {
 	return len(report.Errors) > 0
 }
 
-// Emit logs the whole message, since the event may be cut short.
+// Emit records one event.
 func (e Events) Emit(object Object, kind string, reason model.Reason, message string) {
+	e.emit(object, kind, reason, message, "")
+}
+
+// emit logs the whole message, since the event may be cut short.
+func (e Events) emit(object Object, kind string, reason model.Reason, message, advice string) {
 	if e.Recorder == nil {
 		return
 	}
-	klog.InfoS("Event", "object", klog.KObj(object), "type", kind, "reason", reason, "message", message)
+	klog.InfoS("Event", "object", klog.KObj(object), "type", kind, "reason", reason, "message", advised(message, advice))
 	countEvent(reason)
-	e.Recorder.Event(object, kind, string(reason), clip(message))
+	e.Recorder.Event(object, kind, string(reason), fitted(message, advice))
 }

@@ -224,7 +224,8 @@ func (a *admission) misfit(applicant Applicant) error {
 		switch {
 		case d.here == "", d.there == "", d.here == d.there:
 		case applicant.Served != nil && a.roster.Replaces != nil:
-			return model.Refuse(model.ReplacementRefused, "the Service now needs the %s %s, but its new load balancer has %s; another replacement follows this one", d.setting, d.here, d.there)
+			return model.Explained(model.Refuse(model.ReplacementRefused, "the Service now needs the %s %s, but its new load balancer has %s; another replacement follows this one", d.setting, d.here, d.there),
+				"The edit takes effect then, at a new address, and you need do nothing")
 		case applicant.Served != nil:
 			return model.Refuse(model.ReplacementRefused, "the Service now needs the %s %s, but the load balancer of group %s has %s. That needs a new "+
 				"load balancer at a new address: undo the edit, or name another group and set %s: Overlap", d.setting, d.here, a.roster.Key(), d.there, model.ReplacementPolicyKey)

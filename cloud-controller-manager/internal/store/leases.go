@@ -208,8 +208,9 @@ func (t *table[R]) put(ctx context.Context, value R, resourceVersion string) err
 		lease, err = t.leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
-		t.keep(stored[R]{value: value, unsaved: model.Refuse(model.QuotaExceeded,
-			"a ResourceQuota in %s leaves no room for the Lease that holds this object's record, so a restart would lose that; allow more Leases", metav1.NamespaceSystem)})
+		t.keep(stored[R]{value: value, unsaved: model.Explained(model.Refuse(model.QuotaExceeded,
+			"a ResourceQuota in %s leaves no room for the Lease that holds this object's record, so a restart would lose that; allow more Leases", metav1.NamespaceSystem),
+			"Traffic is not affected for now")})
 		return nil
 	}
 	if apierrors.IsAlreadyExists(err) {

@@ -154,7 +154,7 @@ func (r *Records) PutCreating(ctx context.Context, record model.Record, name str
 	next := creation{claim{record}, name}
 	row, held := r.creations.get(next.key())
 	if held && row.value.UID != previous && row.value.UID != record.UID {
-		return model.Refuse(model.OwnershipConflict, "the name %q belongs to Service %s", name, row.value.holder())
+		return model.Refuse(model.OwnershipConflict, "the name %q belongs to Service %s; choose another name", name, row.value.holder())
 	}
 	if err := r.creations.removeOwnedBy(ctx, record.UID, next.key()); err != nil {
 		return err

@@ -151,7 +151,8 @@ func (t *Planner) Add(pool Pool, created, admitted plan.ID) (planned Planned) {
 		t.record(pool, wanted, held, removed)
 	}
 	if len(held) > 0 && !coming {
-		t.Plan.Fail(plan.Targets, fmt.Errorf("no other target in %s is healthy, so the last healthy ones stay", pool.Name))
+		t.Plan.Fail(plan.Targets, model.Explained(fmt.Errorf("no other target in %s is healthy, so the last healthy ones stay", pool.Name),
+			"They go on getting the traffic. Find out why the other targets fail their health check"))
 	}
 	planned.Held = deregistration(held, plan.WaitFor("a new target in %s to be healthy; the last healthy ones stay until then", pool.Name))
 	return planned
@@ -177,7 +178,7 @@ func (t *Planner) wanted(pool Pool) (map[model.Target]string, error) {
 		if _, registered := pool.Registered.Value[target]; endpoint.Doubtful && !registered {
 			continue
 		} else if endpoint.Doubtful {
-			t.Plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "no endpoint is ready, but the pods' containers were when their nodes last reported; they stay registered"))
+			t.Plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "no endpoint is ready, but the pods' containers were when their nodes last reported; they stay registered and may still get traffic. Check those nodes' kubelets"))
 		}
 		if wanted[target] = endpoint.Pod.Name; endpoint.Gated {
 			elsewhere, seen := gates[endpoint.Pod]
@@ -192,11 +193,11 @@ func (t *Planner) checkNodes(wanted map[model.Target]string) {
 		t.Plan.Fail(plan.Targets, problem)
 	}
 	if len(wanted) == 0 {
-		t.Plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "no node is eligible as a target; running targets stay unless they were excluded on purpose"))
+		t.Plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "no node is eligible as a target; running targets stay unless they were excluded on purpose. Without a target, connections fail: add a node, or check which labels, taints or selectors exclude the nodes"))
 	} else if names := sets.New(slices.Collect(maps.Values(wanted))...); !slices.ContainsFunc(t.Nodes.All, func(n model.Node) bool {
 		return names.Has(n.Node.Name) && !model.Unready(n.Node)
 	}) {
-		t.Plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "no node is ready; all stay registered"))
+		t.Plan.Fail(plan.Targets, model.Refuse(model.NoHealthyNodes, "no node is ready; all stay registered and may still get traffic. Check the nodes' kubelets"))
 	}
 }
 

@@ -40,7 +40,8 @@ func (t *Planner) identified(pool Pool) (pods []model.Endpoint) {
 		}
 	}
 	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
-		t.Plan.Fail(plan.Targets, model.Refuse(model.InvalidConfiguration, "pod %s has no usable server ID: %s", calls.Summarize(byCause[cause]), cause))
+		t.Plan.Fail(plan.Targets, model.Explained(model.Refuse(model.InvalidConfiguration, "pod %s has no usable server ID: %s", calls.Summarize(byCause[cause]), cause),
+			"Such a pod is not newly registered, so it may get no traffic. Give each pod a valid server ID of its own"))
 	}
 	return pods
 }

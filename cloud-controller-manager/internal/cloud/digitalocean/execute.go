@@ -157,6 +157,7 @@ func (a *account) write(ctx context.Context, current *godo.LoadBalancer, wanted 
 	if slices.ContainsFunc(access.Deny, isRejected) || len(access.Allow) == 0 && current.ID == "" {
 		return nil, invalid
 	}
+	invalid = model.Explained(invalid, "A rejected source admits no client, and the other settings apply. Correct or remove it")
 	if len(access.Allow) == 0 {
 		access.Allow = loadbalancer.Nobody
 	}

@@ -29,7 +29,7 @@ func check(b *binding, group TargetGroup) error {
 	}
 	switch {
 	case group.Type != instanceTargets && group.Type != ipTargets:
-		return model.Refuse(model.InvalidConfiguration, "target group %s has %s targets, not instance or ip", group.Name, group.Type)
+		return model.Refuse(model.InvalidConfiguration, "target group %s has %s targets, not instance or ip; bind another target group", group.Name, group.Type)
 	case len(contradictions) > 0:
 		return model.Refuse(model.InvalidConfiguration, "%s", strings.Join(contradictions, "; "))
 	case group.Type == ipTargets && b.Spec.NodeSelector != nil:
@@ -39,7 +39,7 @@ func check(b *binding, group TargetGroup) error {
 	case group.Service == b.Namespace+"/"+generatedFor(b):
 		return nil // It is served only while Fairlead has no load balancer for that Service.
 	case group.Service != "" && (group.InCluster || !b.Spec.MultiClusterTargetGroup):
-		return model.Refuse(model.OwnershipConflict, "target group %s belongs to the load balancer of Service %s", group.Name, group.Service)
+		return model.Refuse(model.OwnershipConflict, "target group %s belongs to the load balancer of Service %s; bind another target group", group.Name, group.Service)
 	default:
 		return nil
 	}

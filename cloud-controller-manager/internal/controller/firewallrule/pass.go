@@ -47,7 +47,7 @@ func (c *Controller) Ensure(ctx context.Context, r *rule) plan.Next {
 	nodes, selectErr := selected(r.Spec, view)
 	if r.Spec.DisableReconciliation {
 		c.declare(ctx, r, &step, frozen(r, view, nodes))
-		return c.report(ctx, r, status, step, model.Paused, "Reconciliation is disabled")
+		return c.report(ctx, r, status, step, model.Paused, "Reconciliation is disabled, so edits and new nodes open no port. Clear spec.disableReconciliation to resume")
 	}
 	if err = errors.Join(err, selectErr); err != nil {
 		// The last good rules stay in force.
@@ -92,9 +92,9 @@ func (c *Controller) Ensure(ctx context.Context, r *rule) plan.Next {
 	switch {
 	case !step.Complete():
 	case len(rules) == 0:
-		return c.report(ctx, r, status, step, model.NothingToOpen, "The rule has no ipRanges")
+		return c.report(ctx, r, status, step, model.NothingToOpen, "The rule has no ipRanges, so it admits no traffic. Add the ranges to admit")
 	case len(nodes) == 0:
-		return c.report(ctx, r, status, step, model.NothingToOpen, "The rule matches no node")
+		return c.report(ctx, r, status, step, model.NothingToOpen, "The rule matches no node, so it admits no traffic. Check nodeName and nodeSelector")
 	}
 	return c.report(ctx, r, status, step, "", "")
 }
@@ -104,7 +104,7 @@ func (c *Controller) withoutRefused(nodes []model.Node) (accepted []model.Node, 
 	refused := map[string]error{}
 	for _, node := range nodes {
 		if err := c.cloud.RefusesFirewall(node.Node); err != nil && !c.Firewall.HasRules(firewall.NodeGroup(node.MachineID)) {
-			refused[node.Node.Name] = model.Refuse(model.Unsupported, "%w", err)
+			refused[node.Node.Name] = model.Explained(model.Refuse(model.Unsupported, "%w", err))
 		} else {
 			accepted = append(accepted, node)
 		}

@@ -103,7 +103,7 @@ func (p *planner) resource() plan.Resource { return plan.Resource(p.ID) }
 
 func (p *planner) warnOfFixedSettings() {
 	if name := p.Spec.Name; name != "" && name != p.Name() {
-		p.plan.Warn(model.AnnotationIgnored, "%s has no effect: AWS cannot rename load balancer %s", spec.KeyName.Name(), p.Name())
+		p.plan.Warn(model.AnnotationIgnored, "%s has no effect: AWS cannot rename load balancer %s. Traffic is not affected; remove the annotation, or give it that name", spec.KeyName.Name(), p.Name())
 	}
 }
 

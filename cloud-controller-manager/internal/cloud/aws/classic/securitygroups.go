@@ -143,9 +143,9 @@ func (p *planner) planAccess() *access {
 	switch others := slices.DeleteFunc(slices.Clone(a.groups), func(id string) bool { return id == a.frontend.ID }); {
 	case !p.Spec.Access.Restricted() || len(others) == 0:
 	case a.frontend.ID == "":
-		p.plan.Warn(model.Caveat, "the source ranges are not enforced: the load balancer's security groups (%s) decide who is admitted", strings.Join(others, ", "))
+		p.plan.Warn(model.Caveat, "the source ranges are not enforced: the load balancer's security groups (%s) decide who is admitted. Put the ranges in those groups", strings.Join(others, ", "))
 	default:
-		p.plan.Warn(model.Caveat, "the source ranges may not hold: the load balancer's other security groups (%s) can admit more", strings.Join(others, ", "))
+		p.plan.Warn(model.Caveat, "the source ranges may not hold: the load balancer's other security groups (%s) can admit more. Narrow their inbound rules, or detach them", strings.Join(others, ", "))
 	}
 	return a
 }

@@ -47,7 +47,8 @@ func (p *planner) planSubnets() {
 		}
 	}
 	if len(leaving) > 0 && len(swapped) == len(wanted) {
-		p.failed(model.Refuse(model.ReplacementRefused, "%s: swapping every subnet at once would take the load balancer down; change one zone at a time", spec.KeySubnets.Name()))
+		p.failed(model.Explained(model.Refuse(model.ReplacementRefused, "%s: swapping every subnet at once would take the load balancer down; change one zone at a time", spec.KeySubnets.Name()),
+			"Meanwhile it serves from its present subnets"))
 		return
 	}
 	last := p.attach(entering, 0)

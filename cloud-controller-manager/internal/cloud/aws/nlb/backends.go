@@ -81,12 +81,15 @@ func (o *Observation) BackendServices() (names []types.NamespacedName) {
 	return names
 }
 
+const correctAction = "Correct the port's actions annotation, or create what it names"
+
 func (o *Observation) sharesOf(m *Member, port spec.Port) []share {
 	shares := make([]share, len(port.Backends))
 	for i, backend := range port.Backends {
 		s, service := share{port: port, lent: o.Groups[backend.ARN], weight: *backend.Weight}, o.Backends[m.neighbour(backend.Service)]
 		leftOut := func(reason model.Reason, what string, why any) error {
-			return model.Lasting(model.Refuse(reason, "port %d sends nothing to %s, which %v", port.Port.Port, what, why))
+			return model.Lasting(model.Explained(model.Refuse(reason, "port %d sends nothing to %s, which %v", port.Port.Port, what, why),
+				correctAction))
 		}
 		switch {
 		case backend.ARN != "" && m.Service.Namespace != o.Owner.Service.Namespace:
@@ -95,7 +98,7 @@ func (o *Observation) sharesOf(m *Member, port spec.Port) []share {
 		case backend.ARN != "" && s.lent == nil:
 			s.err = leftOut(model.TargetGroupNotFound, "target group "+backend.ARN, "does not exist")
 		case o.Forbidden[backend.ARN] != nil:
-			s.err = o.Forbidden[backend.ARN]
+			s.err = model.Explained(o.Forbidden[backend.ARN], "Until then the port sends nothing to that target group")
 		case backend.ARN != "" && !s.lent.Lent:
 			s.err = leftOut(model.InvalidConfiguration, s.lent.Label(), "is the Service's own; use serviceName and servicePort")
 		case backend.ARN != "":

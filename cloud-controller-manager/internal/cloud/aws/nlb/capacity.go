@@ -76,7 +76,8 @@ func (p *planner) planCapacity() {
 
 	switch age := p.Now.Sub(actual.Requested); {
 	case p.reservesWithTLS():
-		p.failed(model.Refuse(model.InvalidConfiguration, "no capacity is reserved: AWS does not offer that with a TLS listener; remove %s", spec.MinimumCapacity))
+		p.failed(model.Explained(model.Refuse(model.InvalidConfiguration, "no capacity is reserved: AWS does not offer that with a TLS listener; remove %s", spec.MinimumCapacity),
+			"The load balancer serves without a reservation"))
 	case !p.NeedsReservation():
 		if op.Wait = plan.WaitFor("the cloud"); wanted > 0 || p.exists() {
 			p.plan.Add(op)
@@ -90,11 +91,13 @@ func (p *planner) planCapacity() {
 		p.plan.Add(op)
 	case wanted == actual.Units && (!hasFailed || wanted == 0):
 	case wanted == actual.Units && age < capacityRetry:
-		p.failed(model.Lasting(fmt.Errorf("AWS could not reserve %d capacity units for %s in %s (%s); Fairlead will ask again",
-			wanted, p.Name(), sdk.ToString(failed.AvailabilityZone), cmp.Or(sdk.ToString(failed.State.Reason), "it gives no reason"))))
+		p.failed(model.Lasting(model.Explained(fmt.Errorf("AWS could not reserve %d capacity units for %s in %s (%s); Fairlead will ask again",
+			wanted, p.Name(), sdk.ToString(failed.AvailabilityZone), cmp.Or(sdk.ToString(failed.State.Reason), "it gives no reason")),
+			"The load balancer serves meanwhile")))
 	case wanted > 0 && wanted < actual.Units && actual.DecreasesLeft != nil && *actual.DecreasesLeft == 0:
 		// Whether ending a reservation counts as a decrease is for AWS to say.
-		p.failed(model.Refuse(model.QuotaExceeded, "%s keeps its %d capacity units for now: AWS allows no further decrease today", p.Name(), actual.Units))
+		p.failed(model.Explained(model.Refuse(model.QuotaExceeded, "%s keeps its %d capacity units for now: AWS allows no further decrease today", p.Name(), actual.Units),
+			"Traffic is not affected, and Fairlead retries by itself"))
 	case wanted == 0:
 		p.plan.Add(op)
 	default:

@@ -82,8 +82,9 @@ func (p *planner) planEndpointService(at placed, declared plan.ID) {
 		p.plan.Parts.Drop(partEndpointService)
 	case link.ID != "":
 		p.plan.Parts.Drop(partEndpointService)
-		p.failed(model.Lasting(model.Refuse(model.OwnershipConflict, "the load balancer has endpoint service %s, which is not Fairlead's to change, and AWS allows no second one. "+
-			"Delete it, or remove %s", link.ID, spec.KeyEndpointService.Name())))
+		p.failed(model.Lasting(model.Explained(model.Refuse(model.OwnershipConflict, "the load balancer has endpoint service %s, which is not Fairlead's to change, and AWS allows no second one. "+
+			"Delete it, or remove %s", link.ID, spec.KeyEndpointService.Name()),
+			"Traffic is not affected, but the Service's PrivateLink annotations are not applied")))
 	default:
 		p.createEndpointService(guards)
 	}
@@ -190,7 +191,8 @@ func (p *planner) updateEndpointService(at placed, guards []plan.ID) {
 	changes := slices.DeleteFunc(p.plan.All()[first:], func(op plan.ID) bool { return p.plan.Ops[op-1].Summary == "" })
 	switch {
 	case link.State == resource.EndpointServiceFailed:
-		p.failed(model.Lasting(fmt.Errorf("AWS reports endpoint service %s as failed; delete it there to get a new one", link.ID)))
+		p.failed(model.Lasting(model.Explained(fmt.Errorf("AWS reports endpoint service %s as failed; delete it there to get a new one", link.ID),
+			"Until then PrivateLink consumers may be unable to connect")))
 	case link.State == resource.EndpointServicePending, len(changes) > 0:
 		p.plan.Add(plan.Op{Wait: plan.WaitFor("AWS to update the endpoint service")}, changes...)
 	}
@@ -312,7 +314,7 @@ func (p *planner) withdrawIPv6(addressType elbtypes.IpAddressType) plan.ID {
 // noteWhoConnects warns where consumers are let in, or shut out, otherwise than the Service seems to say.
 func (p *planner) noteWhoConnects(wanted spec.EndpointService) {
 	if wanted.AcceptsAll && slices.Contains(wanted.Principals, spec.AnyPrincipal) {
-		p.caveat("any AWS account that learns the endpoint service's name can connect: %s is *, and no acceptance is required", spec.KeyPrincipals.Name())
+		p.caveat("any AWS account that learns the endpoint service's name can connect: %s is *, and no acceptance is required. To prevent that, name the principals, or require acceptance", spec.KeyPrincipals.Name())
 	}
 	filters := cmp.Or(string(p.Spec.Access.PrivateLink), p.privateLinkRules()) == "on"
 	for _, m := range p.Members {
@@ -320,7 +322,7 @@ func (p *planner) noteWhoConnects(wanted spec.EndpointService) {
 		switch {
 		case !m.Spec.Access.Restricted():
 		case len(p.State.SecurityGroups) == 0:
-			p.caveat("the source ranges cannot tell PrivateLink consumers apart: the load balancer has no security groups, and its targets see its own addresses")
+			p.caveat("the source ranges cannot tell PrivateLink consumers apart: the load balancer has no security groups, and its targets see its own addresses. Limit the consumers by their principals instead")
 		case filters:
 			p.caveat(`the source ranges also shut out PrivateLink consumers whose own private addresses they lack; to let all consumers in, set %s: "off"`, spec.KeyPrivateLink.Name())
 		}

@@ -39,7 +39,7 @@ func (p *planner) limited(pool targets.Pool) targets.Pool {
 		return pool
 	}
 
-	p.caveat("some targets are left out of %s, since --max-targets-per-target-group is %d. A pod among them that has a readiness gate stays unready", pool.Name, p.settings.MaxTargets)
+	p.caveat("some targets are left out of %s, since --max-targets-per-target-group is %d. A pod among them that has a readiness gate stays unready. Those targets get no traffic; raise the flag to include them", pool.Name, p.settings.MaxTargets)
 	if asTarget := pool.Nodes; asTarget != nil {
 		pool.Nodes = func(node model.Node) (model.Target, bool) {
 			target, wanted := asTarget(node)

@@ -173,7 +173,8 @@ func (p *planner) holdListener(r *route, l *Listener) plan.ID {
 	if l.Protocol == r.port.Listener && settingsOf(l) != r.wantedSettings(settingsOf(l)) {
 		p.plan.Add(p.listenerOp(r, l, l.action()))
 	}
-	return p.plan.Fail(plan.LoadBalancer, model.Lasting(fmt.Errorf("port %d takes no connection, since all its other weights are 0", l.Number())))
+	return p.plan.Fail(plan.LoadBalancer, model.Lasting(model.Explained(fmt.Errorf("port %d takes no connection, since all its other weights are 0", l.Number()),
+		correctAction)))
 }
 
 // moveOp gives a listener all that its port's routes ask for.

@@ -117,6 +117,8 @@ func (p *planner) targetRules(r *route, at placed) (rules model.RulesByGroup, _ 
 	return rules, errors.Join(errs...)
 }
 
+const needsGroup = "To shut other clients out, use a new load balancer that has a security group"
+
 // noteUnenforced warns where the Service asks for a restriction that is not in our hands.
 func (p *planner) noteUnenforced(m *Member, routes []*route) {
 	defer p.as(m)()
@@ -125,24 +127,24 @@ func (p *planner) noteUnenforced(m *Member, routes []*route) {
 	switch {
 	case !access.Restricted():
 	case len(access.Groups) > 0:
-		p.caveat("the source ranges are not enforced: the groups in %s decide who is admitted", spec.KeyGroups.Name())
+		p.caveat("the source ranges are not enforced: the groups in %s decide who is admitted. Put the ranges in those groups, or remove that annotation", spec.KeyGroups.Name())
 	case len(groups.others) > 0:
-		p.caveat("the source ranges may not hold: the load balancer's other security groups (%s) can admit more", strings.Join(groups.others, ", "))
+		p.caveat("the source ranges may not hold: the load balancer's other security groups (%s) can admit more. Narrow their inbound rules, or detach them", strings.Join(groups.others, ", "))
 	case groups.sourceAdmits:
-		p.caveat("the source ranges may not hold: the backend security group %s has inbound rules, which can admit more", groups.source)
+		p.caveat("the source ranges may not hold: the backend security group %s has inbound rules, which can admit more. Remove those rules", groups.source)
 	case hasGroups:
 	case p.LeaveNodeGroups || access.LeaveTargets:
-		p.caveat("the source ranges are not enforced: the load balancer has no security group, and Fairlead may not write to the targets'")
+		p.caveat("the source ranges are not enforced: the load balancer has no security group, and Fairlead may not write to the targets'. Restrict the clients in the targets' security groups yourself")
 	case p.State.IpAddressType == spec.DualStack:
 		translated := v1.IPv6Protocol
 		if m.Spec.Targets.Family == elbtypes.TargetGroupIpAddressTypeEnumIpv6 {
 			translated = v1.IPv4Protocol
 		}
-		p.caveat("the source ranges are not enforced for %s clients: the load balancer has no security group, and they reach the targets from its own address", translated)
+		p.caveat("the source ranges are not enforced for %s clients: the load balancer has no security group, and they reach the targets from its own address. "+needsGroup, translated)
 	case slices.ContainsFunc(routes, func(r *route) bool { return r.Member == m && !r.old && !r.preservesClientIP() }):
-		p.caveat("the source ranges are not enforced: the load balancer has no security group, and the targets do not see the clients' addresses")
+		p.caveat("the source ranges are not enforced: the load balancer has no security group, and the targets do not see the clients' addresses. " + needsGroup)
 	case m.Spec.Targets.Kind == spec.IPTarget:
-		p.caveat("the source ranges may not hold: the load balancer has no security group, and another Service may open the same port on these pods")
+		p.caveat("the source ranges may not hold: the load balancer has no security group, and another Service may open the same port on these pods. " + needsGroup)
 	}
 }
 

@@ -16,7 +16,7 @@ func (p *planner) checkPath(r *route) {
 	check := r.port.Check
 	asksKubeProxy := !r.group.OfPods() && check.Port == fmt.Sprint(model.NodeHealthPort(r.service()))
 	if asksKubeProxy && r.port.GroupAttributes[spec.AttributeProxy] == "true" && check.Protocol != spec.TCP {
-		p.caveat("kube-proxy fails health checks that start with a PROXY header. Set %s: TCP and %s: %s", spec.KeyCheckProtocol.Name(), spec.KeyCheckPort.Name(), spec.TrafficPort)
+		p.caveat("kube-proxy fails health checks that start with a PROXY header, so every node counts as unhealthy. Set %s: TCP and %s: %s", spec.KeyCheckProtocol.Name(), spec.KeyCheckPort.Name(), spec.TrafficPort)
 	}
 	if why := model.WhyNoHealthPort(r.SelectedNodes(p.Nodes)); why != "" && asksKubeProxy && r.service().Spec.HealthCheckNodePort == 0 {
 		p.caveat("no node may pass the health check: %s. Check %s instead; for the shared probe, set ClusterServiceLoadBalancerHealthProbeMode = ServiceNodePort", why, spec.TrafficPort)
@@ -37,8 +37,8 @@ func (p *planner) checkPath(r *route) {
 // checkTargetPorts depends on the pods, so a pass that follows only those checks it too.
 func (p *planner) checkTargetPorts(r *route) {
 	if r.group.OfPods() && r.port.Alone != nil && !p.sameTargetPorts(r) {
-		p.plan.Fail(plan.Targets, model.Refuse(model.InvalidConfiguration,
-			"port %d: TCP and UDP share a target group, which has one port on each pod, so only %s is served; give both the same targetPort", r.number(), r.port.Port.Protocol))
+		p.plan.Fail(plan.Targets, model.Explained(model.Refuse(model.InvalidConfiguration,
+			"port %d: TCP and UDP share a target group, which has one port on each pod, so only %s is served; give both the same targetPort", r.number(), r.port.Port.Protocol)))
 	}
 }
 

@@ -168,7 +168,8 @@ func (p *planner) subnetSteps() (steps [][]elbtypes.SubnetMapping, ok bool) {
 		}
 	}
 	if len(first) == 0 {
-		p.failed(model.Refuse(model.ReplacementRefused, "%s: swapping every subnet at once would take the load balancer down; change one zone at a time", spec.KeySubnets.Name()))
+		p.failed(model.Explained(model.Refuse(model.ReplacementRefused, "%s: swapping every subnet at once would take the load balancer down; change one zone at a time", spec.KeySubnets.Name()),
+			"Meanwhile it serves from its present subnets"))
 		return nil, false
 	}
 	if len(first) < len(final) {
@@ -214,7 +215,7 @@ func (p *planner) noteFixedAddresses() {
 	}
 	actual := p.fixedAddresses()
 	if unused := slices.DeleteFunc(wanted, func(id string) bool { return slices.Contains(actual, id) }); len(unused) > 0 && p.exists() {
-		p.caveat("the load balancer does not use %s: a subnet's address is fixed when the subnet is added", strings.Join(unused, ", "))
+		p.caveat("the load balancer does not use %s: a subnet's address is fixed when the subnet is added. Clients must use its present addresses; undo the edit, or move each zone to another subnet", strings.Join(unused, ", "))
 	}
 }
 

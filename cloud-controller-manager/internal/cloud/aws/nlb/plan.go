@@ -87,10 +87,10 @@ func (p *planner) failed(err error) bool { return p.plan.Fail(plan.LoadBalancer,
 
 func (p *planner) planAttributes() {
 	if name := p.Spec.Name; name != "" && name != p.Name() {
-		p.plan.Warn(model.AnnotationIgnored, "%s has no effect: AWS cannot rename load balancer %s", spec.KeyName.Name(), p.Name())
+		p.plan.Warn(model.AnnotationIgnored, "%s has no effect: AWS cannot rename load balancer %s. Traffic is not affected; remove the annotation, or give it that name", spec.KeyName.Name(), p.Name())
 	}
 	if p.created() && p.Spec.Scheme == "" && p.Spec.Defaults == resource.CPA && p.Spec.SchemeAtCreation() != spec.Internal && p.State.Scheme == spec.Internal {
-		p.caveat("the load balancer stays internal although the Service no longer says so: its scheme is fixed at creation")
+		p.caveat("the load balancer stays internal although the Service no longer says so: its scheme is fixed at creation. Clients on the internet cannot reach it; undo the edit, or set the scheme internet-facing and allow a replacement")
 	}
 	if op, differs := attributeChange("the load balancer", p.ARN, p.Attributes, p.WantedAttributes(p.LoadBalancer)); differs {
 		p.plan.Add(op)

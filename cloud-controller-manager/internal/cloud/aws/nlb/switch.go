@@ -193,11 +193,13 @@ func (p *planner) planCheck(s switchover, ready []plan.ID) check {
 	}
 	switch {
 	case r.pool.Empty && r.group.Lent:
-		p.plan.Fail(plan.Targets, fmt.Errorf("%s has no target, so port %d stays on its present targets", r.group.Label(), l.Number()))
+		p.plan.Fail(plan.Targets, model.Explained(fmt.Errorf("%s has no target, so port %d stays on its present targets", r.group.Label(), l.Number()),
+			"Register a target there, or undo the edit"))
 	case r.pool.Empty && (!r.group.OfPods() || serves && !s.anyFrom(samePods)):
 		// There is nothing to check, and the old targets are not made useless by the same lack of pods.
 		if r.group.OfPods() {
-			p.plan.Fail(plan.Targets, fmt.Errorf("no pod is ready for Service %s, so port %d stays on its present targets", r.service().Name, l.Number()))
+			p.plan.Fail(plan.Targets, model.Explained(fmt.Errorf("no pod is ready for Service %s, so port %d stays on its present targets", r.service().Name, l.Number()),
+				"Find out why the pods are not ready, or undo the edit"))
 		}
 	case r.pool.Empty, health.Has(model.Healthy):
 		c.wait = nil
@@ -207,9 +209,9 @@ func (p *planner) planCheck(s switchover, ready []plan.ID) check {
 			c.wait = nil
 		}
 	case overdue && health.Has(model.Unhealthy):
-		p.plan.Fail(plan.Targets, fmt.Errorf("no target in %s passes its health check, so port %d stays on its present targets; correct the check or undo the edit", r.group.Label(), l.Number()))
+		p.plan.Fail(plan.Targets, model.Explained(fmt.Errorf("no target in %s passes its health check, so port %d stays on its present targets; correct the check or undo the edit", r.group.Label(), l.Number())))
 	case overdue:
-		p.caveat("port %d moves to %s although AWS has not reported on its targets for %d seconds", l.Number(), r.group.Label(), checkSeconds)
+		p.caveat("port %d moves to %s although AWS has not reported on its targets for %d seconds. Connections fail if they do not answer; check their health in AWS", l.Number(), r.group.Label(), checkSeconds)
 		c.wait = nil
 	case probe == nil && r.plansGroup() && p.canProbe() && (unchecked || !checking && !s.canMix()):
 		c.probe = plannedListener(p.closedPort())

@@ -81,10 +81,10 @@ func ParseClassic(service *v1.Service, r *annotations.Reader, settings *Settings
 		r.Refuse("a Classic load balancer cannot have %s, which takes a Network Load Balancer", asked)
 	}
 	for _, key := range IgnoredByClassic(r) {
-		r.NoEffect(key, "it applies only to Network Load Balancers")
+		r.NoEffect(key, "it applies only to Network Load Balancers, and this one is Classic; remove it")
 	}
 	if service.Spec.LoadBalancerIP != "" {
-		r.Unused("spec.loadBalancerIP", "a Classic load balancer has no fixed address")
+		r.Unused("spec.loadBalancerIP", "a Classic load balancer has no fixed address; remove the field, and use the host name")
 	}
 	c := Classic{Listeners: parseClassicListeners(service, r, s.TLS), Attributes: parseClassicAttributes(r), ExtraGroups: KeyExtraGroups.Get(r), Proxy: keyProxy.Get(r) != ""}
 	if len(c.Listeners) == 0 {
@@ -135,7 +135,7 @@ func parseClassicListeners(service *v1.Service, r *annotations.Reader, tls TLSSe
 		case port.Protocol != v1.ProtocolTCP:
 			continue
 		case port.NodePort == 0:
-			r.Unused(fmt.Sprint("port ", port.Port), "it has no node port")
+			r.Unused(fmt.Sprint("port ", port.Port), "it has no node port, so it gets no traffic; give it one")
 			continue
 		case endsTLS(port):
 			if !understood && r.States(keyBackendProtocol) {
@@ -173,7 +173,7 @@ func parseClassicCheck(service *v1.Service, r *annotations.Reader, first Classic
 		c.Path = cmp.Or(keyCheckPath.Get(r), c.Path, "/")
 	} else {
 		c.Path = ""
-		r.NoEffect(keyCheckPath, "the check's protocol is "+string(c.Protocol))
+		r.NoEffect(keyCheckPath, "the check's protocol is "+string(c.Protocol)+"; remove it, or check with HTTP")
 	}
 	c.Interval = int32(cmp.Or(keyCheckInterval.Get(r), 10))
 	c.Timeout = cmp.Or(int32(keyCheckTimeout.Get(r)), min(5, c.Interval-1))
@@ -197,7 +197,7 @@ func parseClassicAttributes(r *annotations.Reader) ClassicAttributes {
 	}
 	if !ptr.Deref(a.Logging, false) {
 		for _, key := range []annotations.Named{keyLogBucket, keyLogPrefix, keyLogInterval} {
-			r.NoEffect(key, keyAccessLog.Name()+" is not true")
+			r.NoEffect(key, keyAccessLog.Name()+" is not true, so this sets up no access log; set that, or remove this annotation")
 		}
 		return a
 	}

@@ -44,7 +44,7 @@ func parseEndpointService(r *a.Reader) EndpointService {
 		return EndpointService{Wanted: true, Principals: model.Unique(KeyPrincipals.Get(r)), AcceptsAll: !keyAcceptance.Get(r), DNSName: keyPrivateDNS.Get(r)}
 	}
 	for _, key := range []a.Named{KeyPrincipals, keyAcceptance, keyPrivateDNS} {
-		r.NoEffect(key, KeyEndpointService.Name()+" is not true")
+		r.NoEffect(key, KeyEndpointService.Name()+" is not true; set that, or remove this annotation")
 	}
 	return EndpointService{}
 }

@@ -71,7 +71,7 @@ func parseTLS(service *v1.Service, r *annotations.Reader, defaults resource.Cont
 	}
 	for _, entry := range KeySSLPorts.Get(r) {
 		if !slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return namesPort(entry, port) }) {
-			r.Unused(fmt.Sprintf("%q in %s", entry, KeySSLPorts.Name()), "the Service has no such port")
+			r.Unused(fmt.Sprintf("%q in %s", entry, KeySSLPorts.Name()), "the Service has no such port, so that entry encrypts nothing; correct or remove it")
 			if t.stated() {
 				t.Unmatched = entry
 			}
@@ -79,7 +79,7 @@ func parseTLS(service *v1.Service, r *annotations.Reader, defaults resource.Cont
 	}
 	if !t.stated() && !r.Bad(KeyCertificates) && !r.Bad(certificates.KeySecrets) {
 		for _, key := range []annotations.Named{KeySSLPorts, keySSLPolicy, keyALPN} {
-			r.NoEffect(key, KeyCertificates.Name()+" is not set")
+			r.NoEffect(key, KeyCertificates.Name()+" is not set, so the Service asks for no TLS; name a certificate, or remove this annotation")
 		}
 	}
 	return t
@@ -88,7 +88,7 @@ func parseTLS(service *v1.Service, r *annotations.Reader, defaults resource.Cont
 // dropUnservedSecrets spares the reads and uploads that no port needs. After what may be a slip, renewals go on.
 func (t *TLSSettings) dropUnservedSecrets(r *annotations.Reader, served bool) {
 	if !served && len(t.Secrets) > 0 && t.Unmatched == "" && r.Err() == nil {
-		r.NoEffect(certificates.KeySecrets, "no port ends TLS")
+		r.NoEffect(certificates.KeySecrets, "no port terminates TLS, so the load balancer encrypts nothing; list a TCP port in "+KeySSLPorts.Name())
 		t.Secrets = nil
 	}
 }
@@ -98,7 +98,7 @@ func parsePorts(service *v1.Service, r *annotations.Reader, s LoadBalancer) []Po
 	endsTLS := parseSSLPorts(r, s.TLS)
 	backend := keyBackendProtocol.Get(r)
 	if backend == "http" || backend == "https" {
-		r.NoEffect(keyBackendProtocol, "a Network Load Balancer speaks tcp or ssl")
+		r.NoEffect(keyBackendProtocol, "a Network Load Balancer speaks tcp or ssl, so it neither reads HTTP nor encrypts traffic to the targets; set one of those")
 	}
 	merge, chosen := KeyMergePorts.Lookup(r)
 
@@ -110,7 +110,7 @@ func parsePorts(service *v1.Service, r *annotations.Reader, s LoadBalancer) []Po
 			continue
 		}
 		if port.NodePort == 0 && s.Targets.Kind == InstanceTarget {
-			r.Refuse("port %d has no node port, which instance targets need", port.Port)
+			r.Refuse("port %d has no node port, which instance targets need; set spec.allocateLoadBalancerNodePorts: true, or use ip targets", port.Port)
 		}
 		if p.Listener == TCP && endsTLS(port) {
 			if p.Listener = TLS; backend == "ssl" {
@@ -124,7 +124,7 @@ func parsePorts(service *v1.Service, r *annotations.Reader, s LoadBalancer) []Po
 		case i < 0:
 			ports = append(ports, p)
 		case chosen && !merge:
-			r.Unused(fmt.Sprintf("port %d/%s", port.Port, port.Protocol), KeyMergePorts.Name()+" is false")
+			r.Unused(fmt.Sprintf("port %d/%s", port.Port, port.Protocol), KeyMergePorts.Name()+" is false, so that port gets no traffic; set it to true")
 		case p.Listener == TLS || ports[i].Listener == TLS:
 			r.Refuse("port %d: one listener cannot serve both TLS and UDP; leave it out of %s", port.Port, KeySSLPorts.Name())
 		case s.Targets.Kind == InstanceTarget && port.NodePort != ports[i].Port.NodePort:
@@ -157,7 +157,7 @@ func (p *Port) dropRefusedAttributes(r *annotations.Reader) {
 	for key, only := range fixedAttributes[p.Backend] {
 		if value, set := p.GroupAttributes[key]; set && value != only {
 			delete(p.GroupAttributes, key)
-			r.Unused(fmt.Sprintf("%s on port %d", key, p.Port.Port), fmt.Sprintf("for %s, AWS allows only %s", p.Backend, only))
+			r.Unused(fmt.Sprintf("%s on port %d", key, p.Port.Port), fmt.Sprintf("for %s, AWS allows only %s; set the attribute only for the other ports", p.Backend, only))
 		}
 	}
 }
@@ -194,20 +194,20 @@ func parsePerPortKeys(r *annotations.Reader, ports []Port) {
 		if p := listenerNamed(ports, suffix); p != nil {
 			p.ListenerAttributes = Attributes(key.Get(r)).normalized()
 		} else {
-			r.NoEffect(key, "the Service has no such listener")
+			r.NoEffect(key, "the Service has no such listener; correct the protocol and port in the key, or remove it")
 		}
 	}
 	for suffix, key := range keyActions.Members(r) {
 		if p := listenerNamed(ports, suffix); p != nil {
 			p.applyAction(r, key)
 		} else {
-			r.NoEffect(key, "the Service has no such listener")
+			r.NoEffect(key, "the Service has no such listener; correct the protocol and port in the key, or remove it")
 		}
 	}
 	for suffix, key := range KeyPortTGAttrs.Members(r) {
 		// The key may be for a backend's port.
 		if !slices.ContainsFunc(ports, func(p Port) bool { return fmt.Sprint(p.Port.Port) == suffix || len(p.Backends) > 0 }) {
-			r.NoEffect(key, "the Service has no such port")
+			r.NoEffect(key, "the Service has no such port; correct the port in the key, or remove it")
 		}
 	}
 }
@@ -247,7 +247,7 @@ func parseHealthCheck(service *v1.Service, r *annotations.Reader, s LoadBalancer
 	if sharedProbe != nil && !local && s.Targets.Kind == InstanceTarget {
 		check.Protocol, check.Port, check.Path = elbtypes.ProtocolEnumHttp, fmt.Sprint(sharedProbe.Port), sharedProbe.Path
 		for _, key := range []annotations.Named{KeyCheckProtocol, KeyCheckPort, keyCheckPath} {
-			r.NoEffect(key, "the cloud config chooses the shared health probe")
+			r.NoEffect(key, "the cloud config chooses the shared health probe; remove the annotation, or change the cloud config")
 		}
 	} else {
 		if check.Protocol = cmp.Or(KeyCheckProtocol.Get(r), check.Protocol); check.Protocol == SSL {
@@ -262,8 +262,8 @@ func parseHealthCheck(service *v1.Service, r *annotations.Reader, s LoadBalancer
 		check.Codes = strings.TrimSuffix(strings.Join(strings.Fields(keyCheckCodes.Get(r)), ""), ",")
 	} else {
 		check.Path = ""
-		r.NoEffect(keyCheckPath, "the check's protocol is TCP")
-		r.NoEffect(keyCheckCodes, "the check's protocol is TCP")
+		r.NoEffect(keyCheckPath, "the check's protocol is TCP; remove it, or check with HTTP")
+		r.NoEffect(keyCheckCodes, "the check's protocol is TCP; remove it, or check with HTTP")
 	}
 
 	check.Interval = cmp.Or(int32(keyCheckInterval.Get(r)), check.Interval)

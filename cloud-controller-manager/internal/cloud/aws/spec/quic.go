@@ -61,7 +61,7 @@ func parseQUIC(r *annotations.Reader, s LoadBalancer, ports []Port) {
 			return HasDatagrams(p.Listener) && (namesPort(entry, p.Port) || p.Alone != nil && namesPort(entry, p.Twin))
 		})
 		if i < 0 {
-			r.Unused(fmt.Sprintf("%q in %s", entry, keyQUIC.Name()), "the Service has no such UDP port")
+			r.Unused(fmt.Sprintf("%q in %s", entry, keyQUIC.Name()), "the Service has no such UDP port, so that entry serves no QUIC; correct or remove it")
 			continue
 		}
 		for _, p := range []*Port{&ports[i], ports[i].Alone} {

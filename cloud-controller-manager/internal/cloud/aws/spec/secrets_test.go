@@ -26,7 +26,7 @@ func TestSecrets(t *testing.T) {
 		"unless the type is Classic":  {secrets: "a,b", key: KeyType.Name(), value: "elb", kind: KindClassic, tls: true, read: 2, says: "several certificates"},
 		"with an ARN too":             {secrets: "a", key: KeyCertificates.Name(), value: certificate, kind: KindClassic, tls: true, read: 1, says: "contradicts"},
 		"a mistyped port still reads": {secrets: "a", key: KeySSLPorts.Name(), value: "433", kind: KindClassic, read: 1, says: "no such port"},
-		"only a UDP port":             {secrets: "a,b", key: KeySSLPorts.Name(), value: "53", kind: KindNLB, says: "no port ends TLS"},
+		"only a UDP port":             {secrets: "a,b", key: KeySSLPorts.Name(), value: "53", kind: KindNLB, says: "no port terminates TLS"},
 		"another namespace's":         {secrets: "kube-system/a", kind: KindClassic, says: "in the Service's namespace"},
 	} {
 		t.Run(name, func(t *testing.T) {

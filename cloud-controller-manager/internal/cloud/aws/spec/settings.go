@@ -122,9 +122,9 @@ func (s *Settings) tagsFor(own resource.Tags, r *annotations.Reader) resource.Ta
 	maps.DeleteFunc(own, func(key, value string) bool {
 		what, external := fmt.Sprintf("%q in %s", key, KeyTags.Name()), slices.Contains(s.ExternalTags, key)
 		if fixed, set := s.DefaultTags[key]; set && fixed != value {
-			r.Unused(what, "--default-tags gives it another value")
+			r.Unused(what, "--default-tags gives it another value; remove it from the annotation")
 		} else if external {
-			r.Unused(what, "--external-managed-tags leaves it to something else")
+			r.Unused(what, "--external-managed-tags leaves it to something else; remove it from the annotation")
 		}
 		return external
 	})

@@ -139,7 +139,7 @@ func Parse(service *v1.Service, r *annotations.Reader, settings *Settings) LoadB
 		r.NoEffect(key, classicOnly)
 	}
 	if service.Spec.LoadBalancerIP != "" {
-		r.Unused("spec.loadBalancerIP", "use "+KeyEIPs.Name()+" or "+KeyPrivateIPs.Name())
+		r.Unused("spec.loadBalancerIP", "it does not choose the load balancer's address; use "+KeyEIPs.Name()+" or "+KeyPrivateIPs.Name())
 	}
 	return s
 }
@@ -198,14 +198,14 @@ func parsePlacement(r *annotations.Reader, scheme elbtypes.LoadBalancerSchemeEnu
 		r.Invalid(KeyPrivateIPs, "only an internal load balancer takes private addresses")
 	}
 	if p.AddressType != DualStack && !r.Bad(keyAddressType) {
-		r.NoEffect(KeyIPv6Addresses, keyAddressType.Name()+" is not dualstack")
+		r.NoEffect(KeyIPv6Addresses, keyAddressType.Name()+" is not dualstack; set that, or remove this annotation")
 		if p.SourceNAT == elbtypes.EnablePrefixForIpv6SourceNatEnumOn {
 			r.Invalid(keySourceNAT, "it needs "+keyAddressType.Name()+": dualstack")
 		}
 		p.IPv6Addresses = nil
 	}
 	if p.SourceNAT != elbtypes.EnablePrefixForIpv6SourceNatEnumOn {
-		r.NoEffect(KeyNATPrefixes, keySourceNAT.Name()+" is not on")
+		r.NoEffect(KeyNATPrefixes, keySourceNAT.Name()+" is not on; set that, or remove this annotation")
 		p.NATPrefixes = nil
 	}
 	return p
@@ -218,7 +218,7 @@ func parseAccess(service *v1.Service, r *annotations.Reader, defaults resource.C
 	}
 	if len(service.Spec.LoadBalancerSourceRanges) > 0 {
 		a.Ranges = annotations.SourceRanges(service, r)
-		r.NoEffect(keySourceRanges, "spec.loadBalancerSourceRanges replaces it")
+		r.NoEffect(keySourceRanges, "spec.loadBalancerSourceRanges replaces it; remove the annotation")
 	} else {
 		a.Ranges = keySourceRanges.Get(r)
 	}
@@ -244,8 +244,8 @@ func parseAttributes(r *annotations.Reader) Attributes {
 		wanted[AttributeAccessLog] = strconv.FormatBool(logging)
 	}
 	if !logging {
-		r.NoEffect(keyLogBucket, keyAccessLog.Name()+" is not true")
-		r.NoEffect(keyLogPrefix, keyAccessLog.Name()+" is not true")
+		r.NoEffect(keyLogBucket, keyAccessLog.Name()+" is not true, so this sets up no access log; set that, or remove this annotation")
+		r.NoEffect(keyLogPrefix, keyAccessLog.Name()+" is not true, so this sets up no access log; set that, or remove this annotation")
 		return wanted.normalized()
 	}
 	wanted[attributeLogPrefix] = cmp.Or(keyLogPrefix.Get(r), wanted[attributeLogPrefix])
@@ -271,14 +271,14 @@ func parseTargets(service *v1.Service, r *annotations.Reader, s LoadBalancer, ip
 	t.Shared = t.Shared || r.Bad(keyMultiCluster)
 	if _, stated := KeyTargetType.Lookup(r); ipByType {
 		if stated && t.Kind != IPTarget {
-			r.NoEffect(KeyTargetType, "the type nlb-ip means IP targets")
+			r.NoEffect(KeyTargetType, "the type nlb-ip means IP targets, so traffic goes straight to the pods; remove it, or use the type external")
 		}
 		t.Kind = IPTarget
 	} else if !stated {
 		t.Kind, t.Unstated = cmp.Or(byDefault, t.Kind), true
 	}
 	if t.Kind == IPTarget {
-		r.NoEffect(keyNodeLabels, "the targets are pods")
+		r.NoEffect(keyNodeLabels, "the targets are pods, on whichever node they run; remove it")
 	}
 	families, policy := service.Spec.IPFamilies, ptr.Deref(service.Spec.IPFamilyPolicy, v1.IPFamilyPolicyRequireDualStack)
 	switch hasIPv6 := slices.Contains(families, v1.IPv6Protocol); {

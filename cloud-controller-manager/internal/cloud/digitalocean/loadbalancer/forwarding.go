@@ -106,7 +106,7 @@ func parseProxied(service *v1.Service, r *annotations.Reader) proxied {
 	}
 	for _, port := range service.Spec.Ports {
 		if port.NodePort == 0 {
-			r.Refuse("port %d has no node port, which a REGIONAL load balancer needs", port.Port)
+			r.Refuse("port %d has no node port, which a REGIONAL load balancer needs; set spec.allocateLoadBalancerNodePorts: true", port.Port)
 		}
 		if entry, listed := protocols[int(port.Port)]; port.Protocol == v1.ProtocolUDP {
 			add(port, protocolUDP)
@@ -118,22 +118,22 @@ func parseProxied(service *v1.Service, r *annotations.Reader) proxied {
 	}
 	if number, set := keyHTTP3Port.Lookup(r); set {
 		if port, ok := servicePort(service, number); !ok {
-			r.NoEffect(keyHTTP3Port, "the Service has no such port")
+			r.NoEffect(keyHTTP3Port, "the Service has no such port, so HTTP/3 is not served on it; name one of the Service's ports")
 		} else if _, listed := protocols[number]; listed || fallback != protocolHTTP3 {
 			add(port, protocolHTTP3)
 		}
 	}
 
 	if !p.endsTLS() {
-		r.NoEffect(keyCertificateID, "no port ends TLS")
-		r.NoEffect(keyCertificateName, "no port ends TLS")
-		r.NoEffect(certificates.KeySecrets, "no port ends TLS; list the ports in "+keyTLSPorts.Name())
+		for _, key := range []annotations.Named{keyCertificateID, keyCertificateName, certificates.KeySecrets} {
+			r.NoEffect(key, "no port terminates TLS, so the load balancer encrypts nothing; list the ports in "+keyTLSPorts.Name())
+		}
 	}
 	if passthrough && !slices.ContainsFunc(p.rules, func(rule proxiedRule) bool { return rule.TlsPassthrough }) {
-		r.NoEffect(keyPassthrough, "no port speaks TLS")
+		r.NoEffect(keyPassthrough, "no port speaks TLS; list the ports in "+keyTLSPorts.Name()+", or remove it")
 	}
 	if passthrough && !slices.ContainsFunc(p.rules, func(rule proxiedRule) bool { return rule.TargetProtocol == string(protocolHTTP) }) {
-		const why = "with TLS passthrough, the load balancer cannot read the requests"
+		const why = "with TLS passthrough, the load balancer cannot read the requests; remove it, or terminate TLS with a certificate"
 		if r.NoEffect(keyIdleTimeout, why); keySticky.Get(r) == stickyCookies {
 			r.NoEffect(keySticky, why)
 		}
@@ -153,14 +153,14 @@ func portProtocols(service *v1.Service, r *annotations.Reader, secure bool) map[
 				r.Invalid(list.key, fmt.Sprintf("port %d is already listed for %s", number, other))
 			}
 			if _, ok := servicePort(service, number); !ok {
-				r.Unused(fmt.Sprintf("port %d in %s", number, list.key.Name()), "the Service has no such port")
+				r.Unused(fmt.Sprintf("port %d in %s", number, list.key.Name()), "the Service has no such port; correct or remove that entry")
 			}
 			protocols[number] = list.protocol
 		}
 	}
 	if _, listed := keyTLSPorts.Lookup(r); secure && !listed && protocols[httpsPort] != protocolHTTP2 {
 		if protocols[httpsPort] == protocolHTTP {
-			r.Unused(fmt.Sprintf("port %d in %s", httpsPort, keyHTTPPorts.Name()), "it speaks HTTPS unless "+keyTLSPorts.Name()+" is set")
+			r.Unused(fmt.Sprintf("port %d in %s", httpsPort, keyHTTPPorts.Name()), "it speaks HTTPS unless "+keyTLSPorts.Name()+" is set; list the TLS ports there, or remove that entry")
 		}
 		protocols[httpsPort] = protocolHTTPS
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/digitalocean/godo"
 	v1 "k8s.io/api/core/v1"
@@ -19,21 +21,21 @@ func (l *LoadBalancer) notices(nodes model.Nodes) []model.Notice {
 		return ignoredNotices(l.spec.proxied.ignored)
 	}
 	reader := annotations.NewReader(l.Service.Annotations)
-	const why = "a REGIONAL_NETWORK load balancer passes packets through unread"
+	var ignored []string
 	for _, key := range proxiedKeys {
-		if key.Name() != keyProtocol.Name() || keyProtocol.Get(reader) != protocolTCP || reader.Bad(key) {
-			reader.NoEffect(key, why)
+		if reader.Has(key) && (key.Name() != keyProtocol.Name() || keyProtocol.Get(reader) != protocolTCP || reader.Bad(key)) {
+			ignored = append(ignored, key.Name()+" is ignored, so "+l.spec.proxied.whatIsLost(key)+": set "+keyType.Name()+": REGIONAL, or remove the annotation")
 		}
 	}
-	notices := ignoredNotices(reader.Ignored())
+	notices := ignoredNotices(ignored)
 	if l.spec.hasHTTPOptions() {
 		notices = append(notices, model.Notice{Reason: model.Caveat,
-			Message: "PROXY protocol, sticky sessions and HTTP options are sent but may have no effect: " + why + ". They need type REGIONAL"})
+			Message: "PROXY protocol, sticky sessions and HTTP options are sent but may have no effect: a REGIONAL_NETWORK load balancer forwards packets unchanged. They need type REGIONAL"})
 	}
 	backends := eligible(l.State, nodes)
 	if len(backends) == 0 && len(nodes.Eligible()) > 0 {
 		notices = append(notices, model.Notice{Reason: model.Caveat,
-			Message: "no node has a public IPv4 address, which an external REGIONAL_NETWORK load balancer needs. Private nodes need type REGIONAL"})
+			Message: "no node has a public IPv4 address, which an external REGIONAL_NETWORK load balancer needs, so no traffic reaches the pods. Private nodes need type REGIONAL"})
 	}
 	if l.spec.stack == dualStack && !l.hasFamily(v1.IPv6Protocol) {
 		notices = append(notices, model.Notice{Reason: model.Caveat,
@@ -42,10 +44,28 @@ func (l *LoadBalancer) notices(nodes model.Nodes) []model.Notice {
 	for _, node := range backends {
 		if stackOf(l.State) == dualStack && l.hasFamily(v1.IPv6Protocol) && !node.HasPublic(netip.Addr.Is6) {
 			return append(notices, model.Notice{Reason: model.Caveat,
-				Message: "node " + node.Node.Name + " has no public IPv6 address, so it cannot serve this load balancer's IPv6 clients"})
+				Message: "node " + node.Node.Name + " has no public IPv6 address, so it cannot serve this load balancer's IPv6 clients. Turn IPv6 on for its droplet, or use type REGIONAL"})
 		}
 	}
 	return notices
+}
+
+// whatIsLost says what a REGIONAL_NETWORK load balancer does not do for one of proxiedKeys.
+func (p proxied) whatIsLost(key annotations.Named) string {
+	var ports []string
+	for _, rule := range p.rules {
+		if rule.endsTLS {
+			ports = append(ports, strconv.Itoa(rule.EntryPort))
+		}
+	}
+	if len(ports) == 0 || key.Name() == keyHTTPPorts.Name() {
+		return "this REGIONAL_NETWORK load balancer forwards packets unchanged. Only type REGIONAL reads HTTP or terminates TLS"
+	}
+	subject := "port " + ports[0] + " is"
+	if ports = model.Unique(ports); len(ports) > 1 {
+		subject = "ports " + strings.Join(ports, ", ") + " are"
+	}
+	return subject + " not encrypted by this REGIONAL_NETWORK load balancer. Only type REGIONAL terminates TLS"
 }
 
 func ignoredNotices(messages []string) []model.Notice {
@@ -63,7 +83,8 @@ func (l *LoadBalancer) checkNodes(p *plan.Plan, nodes model.Nodes) {
 		if l.Defaults.Check == checkNodePort {
 			fix = "give the Service a TCP port with a node port, or set externalTrafficPolicy: Local"
 		}
-		p.Fail(plan.Targets, model.Refuse(model.InvalidConfiguration, "no node can pass the health check: %s; %s", why, fix))
+		p.Fail(plan.Targets, model.Explained(model.Refuse(model.InvalidConfiguration, "no node can pass the health check: %s; %s", why, fix),
+			"Until then the load balancer sends no traffic to the nodes"))
 	}
 }
 
@@ -71,7 +92,8 @@ func (l *LoadBalancer) checkNodes(p *plan.Plan, nodes model.Nodes) {
 func (r *Member) checkFamilies(p *plan.Plan, lb *godo.LoadBalancer) {
 	defer p.For(r.Service)()
 	if typeOf(lb) == RegionalNetwork && !r.hasFamily(v1.IPv4Protocol) && stackOf(lb) == ipv4Only {
-		p.Fail(plan.Targets, model.Refuse(model.InvalidConfiguration, "the load balancer has only IPv4, whose packets the nodes do not accept for a Service without that family"))
+		p.Fail(plan.Targets, model.Explained(model.Refuse(model.InvalidConfiguration, "the load balancer has only IPv4, whose packets the nodes do not accept for a Service without that family"),
+			"No traffic reaches the pods. Give the Service the IPv4 family, or use type REGIONAL"))
 	}
 }
 

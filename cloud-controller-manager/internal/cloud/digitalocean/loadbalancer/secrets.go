@@ -19,7 +19,7 @@ var server = certificates.Server{
 	Keys: []model.KeyType{model.RSA2048, model.RSA3072, model.RSA4096, model.ECDSAP256, model.ECDSAP384},
 }
 
-const needsRegional = "only a REGIONAL load balancer ends TLS"
+const needsRegional = "only a REGIONAL load balancer terminates TLS"
 
 // checkSecrets refuses what cannot go with a TLS Secret.
 func (p proxied) checkSecrets(r *annotations.Reader) {

@@ -106,16 +106,16 @@ func parseSpec(service *v1.Service, r *annotations.Reader, defaults Defaults) sp
 	}
 
 	if keyAlgorithm.Get(r) != "round_robin" {
-		r.NoEffect(keyAlgorithm, "DigitalOcean always uses round robin")
+		r.NoEffect(keyAlgorithm, "DigitalOcean always uses round robin; remove it")
 	}
 	if !keyFirewallManaged.Get(r) {
-		r.NoEffect(keyFirewallManaged, "it applies only to NodePort Services")
+		r.NoEffect(keyFirewallManaged, "it applies only to NodePort Services; remove it")
 	}
 	if service.Spec.LoadBalancerIP != "" {
-		r.Unused("spec.loadBalancerIP", "use "+keyIP.Name()+" or "+KeyID.Name())
+		r.Unused("spec.loadBalancerIP", "it does not choose the load balancer's address; use "+keyIP.Name()+" or "+KeyID.Name())
 	}
 	if _, ok := service.Annotations[v1.AnnotationLoadBalancerSourceRangesKey]; ok {
-		r.Unused(v1.AnnotationLoadBalancerSourceRangesKey, "on DigitalOcean, use spec.loadBalancerSourceRanges")
+		r.Unused(v1.AnnotationLoadBalancerSourceRangesKey, "it shuts no client out; on DigitalOcean, use spec.loadBalancerSourceRanges")
 	}
 	if s.proxied.endsTLS() {
 		s.options.CloudCertificates = []string{s.proxied.certificateID, s.proxied.certificateName}
@@ -155,7 +155,7 @@ func parseAllowList(service *v1.Service, r *annotations.Reader) []string {
 	if len(service.Spec.LoadBalancerSourceRanges) == 0 {
 		return model.Unique(keyAllow.Get(r))
 	}
-	r.NoEffect(keyAllow, "spec.loadBalancerSourceRanges replaces it")
+	r.NoEffect(keyAllow, "spec.loadBalancerSourceRanges replaces it and decides who is admitted; remove the annotation")
 	var allow []string
 	for _, prefix := range annotations.SourceRanges(service, r) {
 		allow = append(allow, godo.CIDRSourceFirewall(prefix.String()))
@@ -166,7 +166,7 @@ func parseAllowList(service *v1.Service, r *annotations.Reader) []string {
 func parseStickySessions(r *annotations.Reader) godo.StickySessions {
 	if keySticky.Get(r) != stickyCookies {
 		for _, key := range []annotations.Named{keyCookieName, keyCookieTTL} {
-			r.NoEffect(key, keySticky.Name()+" is not cookies")
+			r.NoEffect(key, keySticky.Name()+" is not cookies, so sessions are not sticky; set that, or remove this annotation")
 		}
 		return godo.StickySessions{Type: stickyNone}
 	}
@@ -186,7 +186,7 @@ func parseHealthCheck(service *v1.Service, r *annotations.Reader, fallback Check
 	}
 	if !r.Has(keyOverrideCheck) {
 		for _, key := range []annotations.Named{keyCheckPort, keyCheckPath, keyCheckProtocol} {
-			r.NoEffect(key, keyOverrideCheck.Name()+" is not set")
+			r.NoEffect(key, keyOverrideCheck.Name()+" is not set, so the default health check is used; set that, or remove this annotation")
 		}
 		check.Protocol, check.Port, check.Path = string(protocolHTTP), model.NodeHealthPort(service), "/healthz"
 		i := slices.IndexFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return port.Protocol == v1.ProtocolTCP && port.NodePort != 0 })
@@ -202,7 +202,7 @@ func parseHealthCheck(service *v1.Service, r *annotations.Reader, fallback Check
 	path, checkProtocol := keyCheckPath.Get(r), keyCheckProtocol.Get(r)
 	switch {
 	case checkProtocol == protocolTCP:
-		r.NoEffect(keyCheckPath, "a tcp check has no path")
+		r.NoEffect(keyCheckPath, "a tcp check has no path; remove it, or check with http")
 		path = ""
 	case checkProtocol == "" && path == "":
 		checkProtocol = protocolTCP

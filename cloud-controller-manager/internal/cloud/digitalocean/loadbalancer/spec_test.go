@@ -91,14 +91,14 @@ func TestRefusedCombinations(t *testing.T) {
 
 func TestSettingsWithoutEffectAreNamed(t *testing.T) {
 	for want, v := range map[string]values{
-		"port 443 in":           {"certificate-id": "c", "http-ports": "443"},
-		"no such port":          {"http3-port": "8443"},
-		"no port ends TLS":      {"certificate-id": "c", "tls-ports": "8443"},
-		"is not cookies":        {"sticky-sessions-cookie-ttl": "5"},
-		`"cookie" is not`:       {"sticky-sessions-type": "cookie"},
-		"tcp check has no path": {"override-health-check": "", "healthcheck-protocol": "tcp", "healthcheck-path": "/"},
-		"only to NodePort":      {keyFirewallManaged.Name(): "false"},
-		"use spec.loadBalancer": {v1.AnnotationLoadBalancerSourceRangesKey: "10.0.0.0/8"},
+		"port 443 in":            {"certificate-id": "c", "http-ports": "443"},
+		"no such port":           {"http3-port": "8443"},
+		"no port terminates TLS": {"certificate-id": "c", "tls-ports": "8443"},
+		"is not cookies":         {"sticky-sessions-cookie-ttl": "5"},
+		`"cookie" is not`:        {"sticky-sessions-type": "cookie"},
+		"tcp check has no path":  {"override-health-check": "", "healthcheck-protocol": "tcp", "healthcheck-path": "/"},
+		"only to NodePort":       {keyFirewallManaged.Name(): "false"},
+		"use spec.loadBalancer":  {v1.AnnotationLoadBalancerSourceRangesKey: "10.0.0.0/8"},
 	} {
 		_, reader := v.parse()
 		require.NoError(t, reader.Err())

@@ -49,7 +49,7 @@ func (r *Member) Terms(has model.Immutable) model.Terms {
 		terms.Addresses = []string{s.ip.String()}
 	}
 	if s.options.Disowned {
-		terms.Unshareable = model.Refuse(model.InvalidConfiguration, "a Service with %s cannot share a load balancer", keyDisown.Name())
+		terms.Unshareable = model.Refuse(model.InvalidConfiguration, "a Service with %s cannot share a load balancer; remove it or %s", keyDisown.Name(), model.GroupKey)
 	}
 	return terms
 }

@@ -48,7 +48,7 @@ func (o *Observation) wantedSettings(p *plan.Plan, l *LoadBalancer) (wanted *god
 	}
 	changes := Differences(l.State, wanted)
 	if part := p.Parts.Get(partUnapplied); part.ID == Unapplied(changes).ID && o.Now.Before(part.Until()) {
-		p.Warn(model.Caveat, "DigitalOcean accepted but did not apply the change of %s", strings.Join(changes, ", "))
+		p.Warn(model.Caveat, "DigitalOcean accepted but did not apply the change of %s. Traffic is served with the old values. Fairlead does not send it again for an hour; if this lasts, undo the edit or ask DigitalOcean", strings.Join(changes, ", "))
 		return nil, false
 	}
 	p.Parts.Drop(partUnapplied)
@@ -139,7 +139,8 @@ func (o *Observation) planBackendTag(p *plan.Plan, lb *godo.LoadBalancer, wanted
 	case wanted.Tag == "" || wanted.Tag == lb.Tag:
 		return 0
 	case len(ids) == 0 && len(lb.DropletIDs) > 0:
-		return p.Fail(plan.LoadBalancer, errors.New("no node is eligible for the tag, so the present targets stay"))
+		return p.Fail(plan.LoadBalancer, model.Explained(errors.New("no node is eligible for the tag, so the present targets stay"),
+			"Add a node, or check which labels or taints exclude the nodes"))
 	default:
 		return p.Add(plan.Op{Request: FillBackendTag{plan.Resource(wanted.Tag), ids}})
 	}
