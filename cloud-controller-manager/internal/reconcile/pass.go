@@ -337,7 +337,8 @@ func (p *pass) report(ctx context.Context, notices []model.Notice) {
 	p.Events.Steps(p.service, p.trigger == DriftFound, steps...)
 }
 
-const disownedMessage = "The Service has disowned its load balancer"
+const disownedMessage = "The Service has disowned its load balancer, so Fairlead no longer updates that, and new nodes may get no traffic. " +
+	"Remove the disown annotation to have it managed again"
 
 func (p *pass) statusPatch() (patch statusPatch, differs bool) {
 	conditions := slices.Clone(p.service.Status.Conditions)

@@ -29,7 +29,7 @@ func TestConfigForgivesSpacesAndCase(t *testing.T) {
 	}.get)
 	require.NoError(t, err)
 	assert.Equal(t, "Secret", c.token.current())
-	c.token = nil
+	c.token, c.getenv = nil, nil
 	assert.Equal(t, config{region: "nyc3", defaults: loadbalancer.Defaults{Type: loadbalancer.Regional}, callsPerSecond: 0.5, firewallName: "public", firewallTags: []string{"a", "k8s:B"}}, c)
 }
 
