@@ -185,7 +185,7 @@ func TestPlanAndDoctorListWhatLeavingLBCAbandons(t *testing.T) {
 	w.Update(nodePort, harness.OfType(v1.ServiceTypeLoadBalancer))
 	assert.Equal(t, []string{
 		"warning ingresses [NS/site]", "warning gateways [NS/edge]", "ok readiness-gates [NS/web]", "warning readiness-gates [NS]", "warning quic [NS/web]",
-	}, planned(1, replacing...).outline(namespace))
+	}, planned(2, replacing...).outline(namespace), "the binding is now planned, and its target group does not exist")
 
 	t.Log("LBC is kept for all but Services")
 	w.Kubectl("", "patch", "-n", namespace, "deployment/lbc", "--type=json",

@@ -19,8 +19,8 @@ import (
 
 // Planned is the JSON of fairlead plan, as a script would declare it.
 type Planned struct {
-	Services []PlannedService
-	Shared   PlannedService
+	Services, TargetGroupBindings, FirewallRules []PlannedService
+	Shared                                       PlannedService
 }
 
 type PlannedService struct {

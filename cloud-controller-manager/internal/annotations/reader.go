@@ -29,6 +29,7 @@ type Reader struct {
 	problems map[string]bool
 	bad      map[string]bool
 	ignored  map[string]string
+	doubts   []Doubt
 }
 
 // NewReader reads values, which it never changes.

@@ -33,28 +33,47 @@ type serviceEntry struct {
 }
 
 // readManifests gives each a namespace as kubectl would, and drops exact repeats.
-func (c *planCommand) readManifests() ([]manifest.Service, error) {
+func (c *planCommand) readManifests() (manifest.Objects, error) {
 	all, err := c.sources.Read()
 	if err != nil {
-		return nil, err
+		return manifest.Objects{}, err
 	}
 	var ofContext string
 	if !c.offline {
 		ofContext, _, _ = c.kubeconfigLoader().Namespace() // Connecting names what is wrong with the file.
 	}
-	var distinct []manifest.Service
-	var errs []error
-	seen := map[cache.ObjectName]manifest.Service{}
-	for _, m := range all {
-		m.Namespace = cmp.Or(m.Namespace, c.selection.namespace, ofContext, metav1.NamespaceDefault)
-		name := cache.NewObjectName(m.Namespace, m.Name)
-		if first, repeated := seen[name]; !repeated {
-			seen[name], distinct = m, append(distinct, m)
-		} else if !first.SameAs(m) {
-			errs = append(errs, fmt.Errorf("%s: Service %s is also at %s, with other settings", m.Source, name, first.Source))
+	namespace := cmp.Or(c.selection.namespace, ofContext, metav1.NamespaceDefault)
+	for i, m := range all.Services {
+		all.Services[i].Namespace = cmp.Or(m.Namespace, namespace)
+	}
+	for i, m := range all.Resources {
+		if m.Kind != manifest.FirewallRule {
+			all.Resources[i].Namespace = cmp.Or(m.Namespace, namespace)
 		}
 	}
-	return distinct, errors.Join(errs...)
+	services, servicesErr := distinct(all.Services, func(m manifest.Service) (string, string) {
+		return "Service " + m.Namespace + "/" + m.Name, m.Source
+	})
+	resources, resourcesErr := distinct(all.Resources, func(m manifest.Resource) (string, string) {
+		return m.Kind.GroupKind().String() + " " + cache.NewObjectName(m.Namespace, m.Name).String(), m.Source
+	})
+	return manifest.Objects{Services: services, Resources: resources}, errors.Join(servicesErr, resourcesErr)
+}
+
+// distinct fails if two manifests of one object differ.
+func distinct[M interface{ SameAs(other M) bool }](all []M, describe func(M) (name, source string)) (each []M, _ error) {
+	var errs []error
+	seen := map[string]M{}
+	for _, m := range all {
+		name, source := describe(m)
+		if first, repeated := seen[name]; !repeated {
+			seen[name], each = m, append(each, m)
+		} else if !first.SameAs(m) {
+			_, firstSource := describe(first)
+			errs = append(errs, fmt.Errorf("%s: %s is also at %s, with other settings", source, name, firstSource))
+		}
+	}
+	return each, errors.Join(errs...)
 }
 
 func liveEntries(live []*v1.Service) (entries []*serviceEntry) {
@@ -104,8 +123,8 @@ func (s selection) excludes(e *serviceEntry) bool {
 	return s.namespace != "" && s.namespace != e.Service.Namespace || len(s.names) > 0 && !slices.ContainsFunc(s.names, e.isNamed)
 }
 
-// among returns the selected entries in order. A name that matches none is an error.
-func (s selection) among(all []*serviceEntry) ([]*serviceEntry, error) {
+// among returns the selected entries in order. A name that matches none of them, and none of the resources, is an error.
+func (s selection) among(all []*serviceEntry, resources ...*resourceEntry) ([]*serviceEntry, error) {
 	selected := slices.DeleteFunc(all, s.excludes)
 	slices.SortFunc(selected, func(a, b *serviceEntry) int {
 		return cmp.Or(strings.Compare(a.Service.Namespace, b.Service.Namespace), strings.Compare(a.Service.Name, b.Service.Name))
@@ -116,7 +135,8 @@ func (s selection) among(all []*serviceEntry) ([]*serviceEntry, error) {
 	}
 	var errs []error
 	for _, name := range s.names {
-		if !slices.ContainsFunc(selected, func(e *serviceEntry) bool { return e.isNamed(name) }) {
+		if !slices.ContainsFunc(selected, func(e *serviceEntry) bool { return e.isNamed(name) }) &&
+			!slices.ContainsFunc(resources, func(e *resourceEntry) bool { return e.isNamed(name) }) {
 			errs = append(errs, fmt.Errorf("there is no Service %q%s; name one as NAME or NAMESPACE/NAME", name, where))
 		}
 	}

@@ -15,8 +15,12 @@ type planResult struct {
 	Cloud     string `json:"cloud,omitempty"`
 	ClusterID string `json:"clusterID,omitempty"`
 	Offline   bool   `json:"offline,omitempty"`
+	// Strict is set if warnings fail the plan.
+	Strict bool `json:"strict,omitempty"`
 
-	Services []servicePlan `json:"services"`
+	Services            []servicePlan  `json:"services"`
+	TargetGroupBindings []resourcePlan `json:"targetGroupBindings"`
+	FirewallRules       []resourcePlan `json:"firewallRules"`
 	// Shared is what changes in the firewalls for no one Service.
 	Shared findings `json:"shared"`
 	// Migration is what leaving the AWS Load Balancer Controller would abandon. It does not affect the exit status.
@@ -36,6 +40,17 @@ type servicePlan struct {
 	// GroupChangesUnder is the member whose entry lists the changes that are for the whole group.
 	GroupChangesUnder string           `json:"groupChangesUnder,omitempty"`
 	Replacement       *replacementView `json:"replacement,omitempty"`
+	findings
+}
+
+// resourcePlan is that of a TargetGroupBinding or a FirewallRule.
+type resourcePlan struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	Source     string `json:"source,omitempty"`
+	Skipped    string `json:"skipped,omitempty"`
 	findings
 }
 
@@ -128,15 +143,28 @@ func (e *serviceEntry) plan(m mask) servicePlan {
 	return result
 }
 
-func (r *planResult) exit() error {
-	var status error
-	for _, plan := range append(slices.Clone(r.Services), servicePlan{findings: r.Shared}) {
-		if len(plan.Errors) > 0 {
-			return exitFailure
-		}
-		if len(plan.Changes) > 0 {
-			status = exitFindings
-		}
+// all joins the findings of the whole plan.
+func (r *planResult) all() (all findings) {
+	add := func(f findings) {
+		all = findings{append(all.Changes, f.Changes...), append(all.Warnings, f.Warnings...), append(all.Errors, f.Errors...)}
 	}
-	return status
+	add(r.Shared)
+	for _, plan := range r.Services {
+		add(plan.findings)
+	}
+	for _, plan := range slices.Concat(r.TargetGroupBindings, r.FirewallRules) {
+		add(plan.findings)
+	}
+	return all
+}
+
+func (r *planResult) exit() error {
+	switch all := r.all(); {
+	case len(all.Errors) > 0, r.Strict && len(all.Warnings) > 0:
+		return exitFailure
+	case len(all.Changes) > 0:
+		return exitFindings
+	default:
+		return nil
+	}
 }

@@ -41,6 +41,7 @@ type session struct {
 	options wiring.Options
 	// serviceStore is behind Services, which holds those of every type and class.
 	serviceStore cache.Indexer
+	resources    wiring.Resources
 }
 
 // open only warns of another cluster ID than the cluster's, since a plan may be about one on purpose.
@@ -103,7 +104,7 @@ func newSession(ctx context.Context, cluster cluster, account cloud.Account, opt
 		return nil, err
 	}
 	// Nothing serves the custom resources here, but a plan must know the firewall rules that they need.
-	_, err = wiring.WatchResources(reading, ctx, cluster.config, account, s.Config)
+	s.resources, err = wiring.WatchResources(reading, ctx, cluster.config, account, s.Config)
 	return s, err
 }
 
@@ -118,17 +119,15 @@ func snapshot[L runtime.Object](ctx context.Context, list func(context.Context, 
 
 // dryRun plans the entries that are not refused, and stores each result in its entry.
 // It returns the changes that belong to no one Service.
-func (s *session) dryRun(command *cobra.Command, entries []*serviceEntry) reconcile.DryRun {
+func (s *session) dryRun(command *cobra.Command, entries []*serviceEntry, drafts ...*reconcile.Draft) reconcile.DryRun {
 	var subjects []reconcile.Subject
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e *serviceEntry) bool { return e.refused != nil })
 	for _, e := range entries {
-		// Planning one Service must see the others' manifests too: two may ask for one load balancer.
-		_ = s.serviceStore.Update(e.Service) // It fails only for what is not an API object.
 		subjects = append(subjects, e.Subject)
 	}
 	progress := terminal.StartProgress(command.ErrOrStderr(), "Reading load balancers", len(subjects))
 	defer progress.Stop()
-	each, shared := s.DryRun(command.Context(), subjects, progress.Advance)
+	each, shared := s.DryRun(command.Context(), subjects, progress.Advance, drafts...)
 	for i, e := range entries {
 		e.run = each[i]
 	}

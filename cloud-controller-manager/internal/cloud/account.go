@@ -32,6 +32,12 @@ type Account interface {
 	Inventory(clusterID string) orphans.Cloud
 }
 
+// Offline is a cloud without credentials, fit only to check specs.
+type Offline interface {
+	reconcile.Cloud
+	firewallrule.Cloud
+}
+
 // Profile is an account's fixed settings.
 type Profile struct {
 	// ClusterID is empty if the cluster is to identify itself.

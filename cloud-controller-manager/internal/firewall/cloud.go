@@ -45,6 +45,8 @@ type State struct {
 	CloudID string
 	// Repairs describes what Repair would do to a shared group.
 	Repairs []string
+	// Refusal is why every Grant would fail, if the read shows that.
+	Refusal error
 	// Closure is what making or attaching the group would shut.
 	Closure Closure
 }

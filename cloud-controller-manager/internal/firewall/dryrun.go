@@ -2,19 +2,21 @@ package firewall
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 )
 
-// Intent is a Service's part in a dry run.
+// Intent is an owner's part in a dry run.
 type Intent struct {
 	// Needs are what its plan would declare last, if anything.
 	Needs *model.Needs
@@ -26,7 +28,7 @@ type Intent struct {
 	StandIn bool
 }
 
-// Planned is what the writer would do for one Service.
+// Planned is what the writer would do for one owner.
 type Planned struct {
 	Ops     []plan.Op
 	Errors  []error
@@ -42,10 +44,11 @@ func (w *Writer) Differs(uid types.UID, needs model.Needs) bool {
 	})
 }
 
-// DryRun says what the writer would do to the Services' firewalls once the intents were
-// recorded, one rule to an operation. What is no one Service's is under the empty UID.
+// DryRun says what the writer would do once the intents were recorded, one rule to an operation. Of the machines'
+// own firewalls it reads those that the intents concern. What is no one owner's is under the empty UID.
 func (w *Writer) DryRun(ctx context.Context, intents map[types.UID]Intent) map[types.UID]*Planned {
 	owners, before, planned := w.owners(), map[types.UID]owner{}, map[types.UID]*Planned{"": {}}
+	concerned := sets.New[string]()
 	for uid, intent := range intents {
 		was, is := owner{record: owners[uid].record}, owners[uid]
 		if intent.Live != nil {
@@ -58,9 +61,10 @@ func (w *Writer) DryRun(ctx context.Context, intents map[types.UID]Intent) map[t
 			is.record = was.next(uid, *intent.Needs)
 		}
 		before[uid], owners[uid], planned[uid] = was, is, &Planned{}
+		concerned.Insert(slices.Concat(was.sharedGroups(), is.sharedGroups())...)
 	}
 
-	groups := slices.DeleteFunc(slices.Sorted(maps.Keys(w.allGroups(owners))), isNodeGroup)
+	groups := slices.DeleteFunc(slices.Sorted(maps.Keys(w.allGroups(owners))), func(id string) bool { return isNodeGroup(id) && !concerned.Has(id) })
 	states := make([]model.Read[State], len(groups))
 	var wg sync.WaitGroup
 	for i, id := range groups {
@@ -73,13 +77,19 @@ func (w *Writer) DryRun(ctx context.Context, intents map[types.UID]Intent) map[t
 		unread.fail(calls.Ignore(states[i].Err, calls.NotFound))
 		d := newDiff(id, states[i].Value, w.digests.Members(id), values(owners))
 		change := func(uid types.UID, action plan.Action, summary string) {
-			planned[uid].Ops = append(planned[uid].Ops, plan.Op{Subject: plan.Firewall, Action: action, Summary: summary})
+			planned[uid].Ops = append(planned[uid].Ops, plan.Op{Subject: plan.Firewall, Action: action, Summary: summary, Request: plan.Resource(id)})
 		}
+		exists := !isNodeGroup(id) || states[i].Value.CloudID != ""
 		for uid := range planned {
 			if wants, listed := owners[uid].wants(id); states[i].Err != nil && (listed || uid == "") {
 				planned[uid].Errors = append(planned[uid].Errors, unread.report(id, wants, nil).Errors...)
+			} else if missing, refusal := d.missing(owners[uid]), states[i].Value.Refusal; len(missing) > 0 && refusal != nil {
+				planned[uid].Errors = append(planned[uid].Errors, fmt.Errorf("firewall %s: %w", id, refusal))
 			} else {
-				for _, rule := range d.missing(owners[uid]) {
+				if len(missing) > 0 && !exists {
+					change(uid, plan.Add, "create firewall "+id)
+				}
+				for _, rule := range missing {
 					if intents[uid].Needs == nil && slices.Contains(owners[uid].record.Rules[id], rule) {
 						change("", plan.Add, describe("open", id, rule)) // The writer repairs this without a pass.
 					} else {
@@ -91,8 +101,12 @@ func (w *Writer) DryRun(ctx context.Context, intents map[types.UID]Intent) map[t
 		for _, rule := range d.missing(d.owners...) {
 			d.present[rule] = model.RuleEntry{Rule: rule}
 		}
-		for _, rule := range d.unused(nil) {
+		unused := d.unused(nil)
+		for _, rule := range unused {
 			change(lastOwner(d, rule, before, intents), plan.Remove, describe("close", id, rule))
+		}
+		if isNodeGroup(id) && len(unused) > 0 && len(unused) == len(d.present) {
+			change(lastOwner(d, unused[0], before, intents), plan.Remove, "delete firewall "+id)
 		}
 		for _, repair := range states[i].Value.Repairs {
 			change("", plan.Modify, repair)
@@ -115,7 +129,7 @@ func (w *Writer) read(ctx context.Context, id string) (State, error) {
 	return group.State(), nil
 }
 
-// lastOwner returns the Service that a rule was for, if just one could have used it, or just one of those is changing.
+// lastOwner returns the owner that a rule was for, if just one could have used it, or just one of those is changing.
 func lastOwner(d diff, rule model.Rule, before map[types.UID]owner, intents map[types.UID]Intent) types.UID {
 	var candidates []types.UID
 	for uid, o := range before {

@@ -68,14 +68,17 @@ func merge(live *v1.Service, configuration []byte) ([]byte, error) {
 	return strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, schema)
 }
 
+func applies(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "helm"
+}
+
 // lastApplied is kubectl's record, or else the fields of a server-side apply or of Helm.
 func lastApplied(live *v1.Service) ([]byte, error) {
 	if record := live.Annotations[v1.LastAppliedConfigAnnotation]; record != "" {
 		return []byte(record), nil
 	}
 	for _, entry := range live.ManagedFields {
-		applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "helm"
-		if !applies || entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:ports"`)) {
+		if !applies(entry) || entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:ports"`)) {
 			continue
 		}
 		owned := live.DeepCopy()

@@ -1,4 +1,4 @@
-// Package manifest reads Services from manifests, and works out what the API
+// Package manifest reads Services, TargetGroupBindings and FirewallRules from manifests, and works out what the API
 // server would store if they were applied.
 package manifest
 
@@ -25,19 +25,25 @@ type Sources struct {
 	Stdin     io.Reader
 }
 
-// Read returns the Services, in order. It goes on after a bad file, to name all of them.
-func (s Sources) Read() ([]Service, error) {
-	var services []Service
+// Objects are the manifests of the kinds that Fairlead serves, in order.
+type Objects struct {
+	Services  []Service
+	Resources []Resource
+}
+
+// Read goes on after a bad file, to name all of them.
+func (s Sources) Read() (Objects, error) {
+	var all Objects
 	var errs []error
 	for _, path := range s.Paths {
 		files, err := s.filesIn(path)
 		errs = append(errs, err)
 		for _, file := range files {
 			found, err := s.readFile(file)
-			services, errs = append(services, found...), append(errs, err)
+			all.Services, all.Resources, errs = append(all.Services, found.Services...), append(all.Resources, found.Resources...), append(errs, err)
 		}
 	}
-	return services, errors.Join(errs...)
+	return all, errors.Join(errs...)
 }
 
 func (s Sources) filesIn(path string) ([]string, error) {
@@ -65,13 +71,13 @@ func (s Sources) filesIn(path string) ([]string, error) {
 	return files, err
 }
 
-func (s Sources) readFile(path string) ([]Service, error) {
+func (s Sources) readFile(path string) (Objects, error) {
 	if path == Stdin {
 		return Parse("standard input", s.Stdin)
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return Objects{}, err
 	}
 	defer file.Close()
 	return Parse(path, file)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,25 +38,25 @@ func problemAt(node *yaml.Node, format string, args ...any) error {
 	return problem{node.Line, fmt.Sprintf(format, args...)}
 }
 
-// parser collects the Services of one file, and what is wrong with it.
+// parser collects the objects of one file, and what is wrong with it.
 type parser struct {
-	file     string
-	services []Service
-	errs     []error
+	file  string
+	found Objects
+	errs  []error
 }
 
-// Parse returns the Services in a YAML or JSON file, and skips other kinds.
-func Parse(file string, in io.Reader) ([]Service, error) {
+// Parse reads a YAML or JSON file, and skips other kinds.
+func Parse(file string, in io.Reader) (Objects, error) {
 	p := &parser{file: file}
 	all, err := readDocuments(in)
 	if err != nil {
 		p.fail(err)
-		return nil, p.errs[0]
+		return Objects{}, p.errs[0]
 	}
 	for _, document := range all {
 		p.visit(document, typeMeta{})
 	}
-	return p.services, errors.Join(p.errs...)
+	return p.found, errors.Join(p.errs...)
 }
 
 // fail records problems under the file's name, and under their line if they have one.
@@ -102,6 +103,8 @@ func (p *parser) visitObject(node *yaml.Node, implied typeMeta) error {
 		return problemAt(node, "the object has no kind")
 	case isList && object["items"] != nil:
 		p.visit(object["items"], typeMeta{is.apiVersion, itemKind})
+	case meantAsResource(is):
+		p.fail(p.addResource(node, object, is)...)
 	case !meantAsService(is, object):
 	case is != typeMeta{"v1", "Service"}:
 		return problemAt(node, "want apiVersion \"v1\" and kind \"Service\", not %q and %q", is.apiVersion, is.kind)
@@ -136,12 +139,29 @@ type Service struct {
 
 // addService decodes a Service, or returns what is wrong with it.
 func (p *parser) addService(node *yaml.Node, object fields) []error {
+	var typed v1.Service
+	if errs := decode(node, object, "Service", &typed); len(errs) > 0 {
+		return errs
+	}
+	service := Service{Source: fmt.Sprint(p.file, ":", node.Line), Namespace: typed.Namespace, Name: typed.Name}
+	service.labels, service.annotations = typed.Labels, typed.Annotations
+	delete(service.annotations, v1.LastAppliedConfigAnnotation)
+	if spec := object["spec"]; spec != nil && spec.Kind == yaml.MappingNode {
+		service.spec, _ = toJSON(spec) // It has just been converted as part of the whole.
+	}
+	p.found.Services = append(p.found.Services, service)
+	return nil
+}
+
+// decode is as strict as kubectl.
+func decode(node *yaml.Node, object fields, kind string, typed metav1.Object) []error {
 	if err := checkKeys(node); err != nil {
 		return []error{err}
 	}
 	metadata, _ := fieldsOf(object["metadata"]) // The keys have been checked.
 	name := metadata.text("name", "")
-	if errs := append(checkStrings(name, "annotation", metadata["annotations"]), checkStrings(name, "label", metadata["labels"])...); len(errs) > 0 {
+	subject := fmt.Sprintf("%s %q", kind, name)
+	if errs := append(checkStrings(subject, "annotation", metadata["annotations"]), checkStrings(subject, "label", metadata["labels"])...); len(errs) > 0 {
 		return errs
 	}
 
@@ -149,35 +169,35 @@ func (p *parser) addService(node *yaml.Node, object fields) []error {
 	if err != nil {
 		return []error{err}
 	}
-	var typed v1.Service
-	errs, err := strictjson.UnmarshalStrict(encoded, &typed)
+	errs, err := strictjson.UnmarshalStrict(encoded, typed)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s is of type %s: want %s", wrong.Field, wrong.Value, wrong.Type)
+		err = fmt.Errorf("%s is of type %s: want %s", wrong.Field, wrong.Value, inWords(wrong.Type))
 	}
 	if err != nil {
 		errs = append(errs, err)
 	} else if name == "" {
-		return []error{problemAt(node, "the Service has no metadata.name")}
+		return []error{problemAt(node, "the %s has no metadata.name", kind)}
 	}
 	for i, err := range errs {
-		errs[i] = problemAt(node, "Service %q: %s", name, strings.TrimPrefix(err.Error(), "json: "))
+		errs[i] = problemAt(node, "%s: %s", subject, strings.TrimPrefix(err.Error(), "json: "))
 	}
-	if len(errs) > 0 {
-		return errs
-	}
+	return errs
+}
 
-	service := Service{Source: fmt.Sprint(p.file, ":", node.Line), Namespace: typed.Namespace, Name: typed.Name}
-	service.labels, service.annotations = typed.Labels, typed.Annotations
-	delete(service.annotations, v1.LastAppliedConfigAnnotation)
-	if spec := object["spec"]; spec != nil && spec.Kind == yaml.MappingNode {
-		service.spec, _ = toJSON(spec) // It has just been converted as part of the whole.
+// inWords keeps Go's names for lists and objects out of messages.
+func inWords(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct, reflect.Map:
+		return "an object"
+	default:
+		return t.Kind().String()
 	}
-	p.services = append(p.services, service)
-	return nil
 }
 
 // checkStrings names each value that lacks its quotes. An empty one counts as "".
-func checkStrings(service, noun string, mapping *yaml.Node) []error {
+func checkStrings(subject, noun string, mapping *yaml.Node) []error {
 	values, _ := fieldsOf(mapping) // The keys have been checked.
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -185,9 +205,9 @@ func checkStrings(service, noun string, mapping *yaml.Node) []error {
 		switch encoded, _ := toJSON(value); { // What cannot be converted is no string.
 		case json.Unmarshal(encoded, new(string)) == nil:
 		case value.Kind == yaml.ScalarNode:
-			errs = append(errs, problemAt(value, "Service %q: %s %s must be a string: write %q, with the quotes", service, noun, key, value.Value))
+			errs = append(errs, problemAt(value, "%s: %s %s must be a string: write %q, with the quotes", subject, noun, key, value.Value))
 		default:
-			errs = append(errs, problemAt(value, "Service %q: %s %s must be a string: put its value in quotes", service, noun, key))
+			errs = append(errs, problemAt(value, "%s: %s %s must be a string: put its value in quotes", subject, noun, key))
 		}
 	}
 	return errs

@@ -40,7 +40,10 @@ func webWith(pairs ...string) string { return strings.NewReplacer(pairs...).Repl
 
 func asItem(object string) string { return "- " + strings.ReplaceAll(object, "\n", "\n  ") + "\n" }
 
-func parseText(text string) ([]Service, error) { return Parse("web.yaml", strings.NewReader(text)) }
+func parseText(text string) ([]Service, error) {
+	found, err := Parse("web.yaml", strings.NewReader(text))
+	return found.Services, err
+}
 
 func TestManifestsAsPeopleSaveThem(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(webWith("\n", "\r\n"))
@@ -150,10 +153,10 @@ func TestDirectories(t *testing.T) {
 	}
 	t.Chdir(dir)
 	for recursive, want := range map[bool]string{false: "a.yaml:1 b.JSON:1 standard input:1", true: "a.yaml:1 b.JSON:1 sub/c.yml:1 standard input:1"} {
-		services, err := Sources{Paths: []string{".", Stdin}, Recursive: recursive, Stdin: strings.NewReader(webYAML)}.Read()
+		found, err := Sources{Paths: []string{".", Stdin}, Recursive: recursive, Stdin: strings.NewReader(webYAML)}.Read()
 		require.NoError(t, err)
 		var sources []string
-		for _, service := range services {
+		for _, service := range found.Services {
 			sources = append(sources, service.Source)
 		}
 		assert.Equal(t, want, strings.Join(sources, " "))
@@ -164,15 +167,21 @@ func TestDirectories(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{webYAML, webJSON, "kind: List\nitems: &a\n" + asItem(webYAML) + "- {<<: *a}\n", "\xff\xfe[\x00", "? [a]\n: !!binary YQ==\n"} {
+	for _, seed := range []string{webYAML, webJSON, ruleYAML, bindingYAML, "kind: List\nitems: &a\n" + asItem(webYAML) + "- {<<: *a}\n", "\xff\xfe[\x00", "? [a]\n: !!binary YQ==\n"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		services, err := Parse("file", bytes.NewReader(content))
+		found, err := Parse("file", bytes.NewReader(content))
 		if err != nil {
 			assert.True(t, strings.HasPrefix(err.Error(), "file:"), err)
 		}
-		for _, service := range services {
+		for _, resource := range found.Resources {
+			if first, err := resource.Apply(nil); err == nil {
+				assert.Equal(t, resource.Name, first.GetName())
+				_, _ = resource.Apply(first) // Only a panic would be wrong.
+			}
+		}
+		for _, service := range found.Services {
 			service.Namespace = "default"
 			first, err := service.Apply(nil, NodePortsOf(nil))
 			if err != nil {

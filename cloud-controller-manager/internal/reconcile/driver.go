@@ -57,6 +57,12 @@ type Spec interface {
 	Ingress(lb model.Info) []v1.LoadBalancerIngress
 }
 
+// Forecaster is a Spec with faults that show only once the load balancer's type is known.
+type Forecaster interface {
+	// Forecast returns those for the type that the Service asks for, or would get.
+	Forecast() ([]model.Notice, error)
+}
+
 // Driver observes, plans and executes for one kind of load balancer. Only Execute
 // and the registries write.
 type Driver interface {
@@ -130,6 +136,9 @@ type member struct {
 	notices         []model.Notice
 	// ownNotices are those that do not come from the cloud's reading of it.
 	ownNotices []model.Notice
+	// badValues and doubts do not keep it from being served. They are among the notices.
+	badValues []annotations.BadValue
+	doubts    []annotations.Doubt
 }
 
 // parse reads the Service without the annotations that the claim ignores, and with those that it keeps.
@@ -172,6 +181,15 @@ func parse(cloud Cloud, service *v1.Service, claim model.Claim) member {
 	m.Options, m.ID, m.IDKey = m.spec.Options(), conventions.ID.Get(reader), conventions.ID.Name()
 	m.Invalid = invalid(reader)
 	warn(model.AnnotationIgnored, reader.Ignored()...)
+	m.badValues, m.doubts = reader.BadValues(conventions.Annotations, annotations.EveryCloud), reader.Doubts()
+	for _, bad := range m.badValues {
+		if !bad.Lenient { // Reading one of those has warned of it.
+			warn(model.AnnotationIgnored, bad.Message+". The value has no effect on traffic; correct or remove it")
+		}
+	}
+	for _, doubt := range m.doubts {
+		warn(model.Caveat, doubt.Message)
+	}
 	return m
 }
 

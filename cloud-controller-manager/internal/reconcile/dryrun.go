@@ -15,6 +15,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ownership"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
@@ -132,27 +133,28 @@ func (r *Reconciler) Status(ctx context.Context, service *v1.Service) (_ *v1.Loa
 }
 
 // DryRun plans for each subject, on listings that all share, and then for the
-// firewalls. shared is what would change there for no one Service.
-func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress func()) (each []DryRun, shared DryRun) {
-	ctx = calls.WithSnapshot(ctx)
+// firewalls. It adds their rules to the drafts. shared is what would change there for no one owner.
+func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress func(), drafts ...*Draft) (each []DryRun, shared DryRun) {
+	ctx, r = calls.WithSnapshot(ctx), r.withOutlook(subjects)
 	all, moves := make([]simulated, len(subjects)), make([]*pass, len(subjects))
-	run := func(founders bool) {
+	turns := make([]turn, len(subjects))
+	for i, subject := range subjects {
+		turns[i] = r.turnOf(subject.Service)
+	}
+	for now := range turnsInAll {
 		workqueue.ParallelizeUntil(context.WithoutCancel(ctx), dryRunWorkers, len(subjects), func(i int) {
 			service := subjects[i].Service
-			if (groupOf(service) != "" && r.mayFound(service)) != founders {
+			if turns[i] != now {
 				return
 			}
 			defer progress()
 			if r.moves(service) {
 				moves[i] = r.sketchOf(ctx, service)
-			} else {
-				all[i] = r.simulate(ctx, service)
+			} else if all[i] = r.simulate(ctx, service); all[i].releases() {
+				r.outlook.released.Store(service.UID, true)
 			}
 		})
 	}
-	// Those that join a group would otherwise only wait for its founder.
-	run(true)
-	run(false)
 
 	intents, adopters := map[types.UID]firewall.Intent{}, map[string]*v1.Service{}
 	for i, subject := range subjects {
@@ -174,6 +176,10 @@ func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress fu
 		intents[uid] = s.intent(subject.Live)
 	}
 
+	for _, draft := range drafts {
+		intents[draft.Owner] = firewall.Intent{Needs: draft.Needs, Changing: draft.Edited, StandIn: true}
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, PassTimeout)
 	defer cancel()
 	rules, told := r.Firewall.DryRun(ctx, intents), map[types.UID]types.NamespacedName{}
@@ -184,7 +190,36 @@ func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress fu
 			each = append(each, s.describe(rules[s.service.UID]))
 		}
 	}
+	for _, draft := range drafts {
+		draft.Changes = append(draft.Changes, rules[draft.Owner].Ops...)
+		draft.Fail(plan.Step{Subject: plan.Firewall, Errors: rules[draft.Owner].Errors})
+	}
 	return each, DryRun{Changes: rules[""].Ops, Notices: rules[""].Notices, Problems: report.Problems(plan.Step{Subject: plan.Firewall, Errors: rules[""].Errors})}
+}
+
+// turn orders the Services in a dry run. Each could otherwise only be told to wait for one of an earlier turn.
+type turn int
+
+const (
+	leavers turn = iota
+	founders
+	others
+	turnsInAll
+)
+
+func (r *Reconciler) turnOf(service *v1.Service) turn {
+	switch {
+	case groupOf(service) != "" && r.mayFound(service):
+		return founders
+	case !r.Wants(service) && !r.moves(service):
+		return leavers
+	default:
+		return others
+	}
+}
+
+func (s simulated) releases() bool {
+	return s.decision.Verdict == ownership.Release && len(s.steps.Merged().Errors) == 0
 }
 
 func (s simulated) intent(live *v1.Service) firewall.Intent {

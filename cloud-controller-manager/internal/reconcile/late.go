@@ -86,6 +86,7 @@ func (r *Reconciler) removeLateCreate(ctx context.Context, create store.Unanswer
 		// It never got any parts. Those that the plan finds belong to the Service's other load balancer.
 		var removal plan.Plan
 		driver.Observe(ctx, lb, plan.Input{Goal: plan.Delete, Now: time.Now(), Nodes: nodes}, r.Targets).Plan(&removal)
+		slices.Reverse(removal.Ops) // Whatever else is removed from it goes before it does.
 		i := slices.IndexFunc(removal.Ops, func(op plan.Op) bool { return op.Action == plan.Remove && op.Request.ID() == id })
 		if i < 0 {
 			return fmt.Errorf("cannot plan the removal of load balancer %s", id)

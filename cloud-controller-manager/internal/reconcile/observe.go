@@ -251,7 +251,7 @@ func (p *pass) unusable(lb LoadBalancer) error {
 
 // competes reports whether another Service is in a position to hold a load balancer.
 func (p *pass) competes(service *v1.Service) bool {
-	return (service.Spec.Type == v1.ServiceTypeLoadBalancer || p.Holds(service)) && !p.OptionsOf(service).Disowned
+	return (service.Spec.Type == v1.ServiceTypeLoadBalancer || p.Holds(service)) && !p.outlook.releases(service.UID) && !p.OptionsOf(service).Disowned
 }
 
 func (p *pass) otherServices() []*v1.Service {

@@ -55,6 +55,9 @@ type conditionPatch struct {
 // gone, even if another has its name. It lists, because the roles that
 // cloud-controller-managers run under do not always allow get.
 func (r *Reconciler) live(ctx context.Context, namespace, name string, uid types.UID) (*v1.Service, error) {
+	if planned := r.outlook.version(uid); planned != nil {
+		return planned, nil
+	}
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 	list, err := r.Client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
 	if err != nil {

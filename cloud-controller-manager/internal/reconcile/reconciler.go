@@ -80,6 +80,9 @@ type Config struct {
 	Client   kubernetes.Interface
 	Services corelisters.ServiceLister
 	Events   report.Events
+
+	// outlook is set in a dry run.
+	outlook *outlook
 }
 
 // Reconciler runs passes, one at a time for each Service.

@@ -15,13 +15,14 @@ import (
 )
 
 // Validate returns what is wrong with each Service, as far as their specs alone tell. Of two that conflict, the earlier wins.
+// It is stricter than a pass, which must go on serving a Service that has a wrong value without effect.
 func Validate(cloud Cloud, services []*v1.Service) []DryRun {
 	runs, members, steps := make([]DryRun, len(services)), make([]member, len(services)), make([]plan.Step, len(services))
 	groups := map[string][]int{}
 	for i, service := range services {
 		m := parse(cloud, service, model.Claim{})
-		members[i], runs[i] = m, DryRun{Group: m.group, Notices: m.notices}
-		if steps[i].Fail(m.Invalid); m.group == "" || m.Invalid != nil {
+		steps[i].Fail(m.Invalid)
+		if members[i], runs[i] = m, (DryRun{Group: m.group, Notices: m.scrutinize(&steps[i])}); m.group == "" || m.Invalid != nil {
 			continue
 		}
 		if err := m.spec.Terms(model.Immutable{}).Unshareable; err != nil {
@@ -56,4 +57,34 @@ func Validate(cloud Cloud, services []*v1.Service) []DryRun {
 		runs[i].Problems = report.Problems(steps[i])
 	}
 	return runs
+}
+
+// scrutinize fails the step for each value that can never be right, and returns the notices about the rest.
+func (m member) scrutinize(step *plan.Step) []model.Notice {
+	notices, forecast := slices.Clone(m.notices), ""
+	if forecaster, ok := m.spec.(Forecaster); ok {
+		more, err := forecaster.Forecast()
+		if notices = append(notices, more...); err != nil {
+			step.Fail(err)
+			forecast = err.Error()
+		}
+	}
+	// fail puts an error in the place of the notices that start so.
+	fail := func(message string, starts ...string) {
+		if !strings.Contains(forecast, message) {
+			step.Fail(model.Refuse(model.InvalidConfiguration, "%s", message))
+		}
+		notices = slices.DeleteFunc(notices, func(notice model.Notice) bool {
+			return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(notice.Message, start) })
+		})
+	}
+	for _, bad := range m.badValues {
+		fail(bad.Message, bad.Message, bad.Key+" ")
+	}
+	for _, doubt := range m.doubts {
+		if doubt.Wrong {
+			fail(doubt.Message, doubt.Message)
+		}
+	}
+	return notices
 }

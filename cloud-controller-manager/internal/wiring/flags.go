@@ -61,8 +61,8 @@ func (f CloudFlags) Connect(ctx context.Context, access calls.Access) (cloud.Acc
 	}
 }
 
-// Offline returns the chosen cloud without credentials or a call, fit only to parse Services.
-func (f CloudFlags) Offline() (reconcile.Cloud, error) {
+// Offline returns the chosen cloud without credentials or a call, fit only to check specs.
+func (f CloudFlags) Offline() (cloud.Offline, error) {
 	switch f.Name() {
 	case DigitalOcean:
 		return digitalocean.Offline(os.Getenv), nil

@@ -53,7 +53,7 @@ func (*account) Conventions() reconcile.Conventions {
 }
 
 // Offline returns a cloud that can only parse Services.
-func Offline(configPath string, settings Settings) (reconcile.Cloud, error) {
+func Offline(configPath string, settings Settings) (cloud.Offline, error) {
 	cfg, err := api.ReadConfig(configPath, settings)
 	return &account{&api.Account{Config: cfg}}, err
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/digitalocean/loadbalancer"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/firewallrule"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
@@ -26,8 +28,11 @@ type loadBalancers struct {
 }
 
 // Offline returns a cloud that can only parse Services.
-func Offline(getenv func(string) string) reconcile.Cloud {
-	return loadBalancers{cluster: &loadbalancer.Cluster{Defaults: defaultsIn(&environment{getenv: getenv})}}
+func Offline(getenv func(string) string) cloud.Offline {
+	return struct {
+		loadBalancers
+		firewallrule.Cloud
+	}{loadBalancers{cluster: &loadbalancer.Cluster{Defaults: defaultsIn(&environment{getenv: getenv})}}, &account{}}
 }
 
 func (loadBalancers) Conventions() reconcile.Conventions {

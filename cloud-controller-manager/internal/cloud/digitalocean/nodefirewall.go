@@ -100,17 +100,24 @@ func (a *account) readNodeFirewall(ctx context.Context, machineID string) (firew
 }
 
 func (n *nodeFirewall) State() firewall.State {
-	state := firewall.State{CloudID: n.id}
+	state := firewall.State{CloudID: n.id, Refusal: n.refusal()}
 	for _, rule := range n.rules.flatten() {
 		state.Entries = append(state.Entries, model.RuleEntry{Rule: rule, Ours: true})
 	}
 	return state
 }
 
+func (n *nodeFirewall) refusal() error {
+	if !n.alone {
+		return nil
+	}
+	return model.Refuse(model.NodeHasNoFirewall,
+		"droplet %d has no other firewall, and its first would block everything unlisted, in both directions; give it one that admits the cluster's traffic", n.droplet)
+}
+
 func (n *nodeFirewall) Grant(ctx context.Context, rules []model.Rule) error {
-	if n.alone {
-		return model.Refuse(model.NodeHasNoFirewall,
-			"droplet %d has no other firewall, and its first would block everything unlisted, in both directions; give it one that admits the cluster's traffic", n.droplet)
+	if err := n.refusal(); err != nil {
+		return err
 	}
 	layout := []ruleList{n.rules}
 	for _, rule := range rules {

@@ -91,10 +91,14 @@ func New(config *rest.Config, shared reconcile.Config, cloud Cloud) (*Controller
 	if err := cmp.Or(ownErr, lbcErr); err != nil {
 		return nil, err
 	}
+	return newController(shared, resources.New(kind, own), resources.New(lbcKind, lbc), cloud), nil
+}
+
+func newController(shared reconcile.Config, own, lbc *resources.Controller[*binding], cloud Cloud) *Controller {
 	return &Controller{
-		Config: shared, own: resources.New(kind, own), lbc: resources.New(lbcKind, lbc), cloud: cloud,
+		Config: shared, own: own, lbc: lbc, cloud: cloud,
 		groupLocks: keymutex.NewHashed(groupLockCount), claims: map[types.UID]claim{}, drifting: map[types.UID]bool{},
-	}, nil
+	}
 }
 
 // Choose says which bindings Start is to serve. It must be called before any pass, a Service's included.

@@ -60,6 +60,10 @@ func checkSources(b *binding) error {
 	return nil
 }
 
+func needsPods(portName string) error {
+	return model.Refuse(model.InvalidConfiguration, "networking: the port name %q needs ip targets", portName)
+}
+
 // rulesOf expands spec.networking. named gives the numbers that a port's name stands for.
 func rulesOf(b *binding, named func(name string) []int) []model.Rule {
 	var rules []model.Rule
@@ -130,7 +134,7 @@ func (p *pass) needs(ctx context.Context, pool targets.Pool, nodes model.Nodes, 
 
 	rules := rulesOf(p.binding, func(name string) []int {
 		if pool.Nodes != nil {
-			err = errors.Join(err, model.Refuse(model.InvalidConfiguration, "networking: the port name %q needs ip targets", name))
+			err = errors.Join(err, needsPods(name))
 		}
 		var numbers []int
 		for _, pod := range pods {

@@ -39,37 +39,70 @@ func frozen(r *rule, view model.Nodes, matching []model.Node) model.Needs {
 	return needs
 }
 
-// Ensure implements resources.Reconciler.
-func (c *Controller) Ensure(ctx context.Context, r *rule) plan.Next {
-	status, step := *r.Status.DeepCopy(), plan.Step{Subject: plan.Firewall}
+// intent is what a rule asks of the firewalls, given the nodes.
+type intent struct {
+	needs model.Needs
+	rules []model.Rule
+	nodes []model.Node
+	// frozen is set if the rules that it has opened stay as they are.
+	frozen bool
+	err    error
+	// refusals are for the nodes that are left out.
+	refusals []error
+}
+
+func (c *Controller) intend(r *rule, view model.Nodes) intent {
 	rules, err := c.cloudRules(r)
-	view := c.Machines.View(ctx)
 	nodes, selectErr := selected(r.Spec, view)
 	if r.Spec.DisableReconciliation {
-		c.declare(ctx, r, &step, frozen(r, view, nodes))
-		return c.report(ctx, r, status, step, model.Paused, "Reconciliation is disabled, so edits and new nodes open no port. Clear spec.disableReconciliation to resume")
+		return intent{needs: frozen(r, view, nodes), frozen: true}
 	}
 	if err = errors.Join(err, selectErr); err != nil {
 		// The last good rules stay in force.
-		step.Fail(err)
-		c.declare(ctx, r, &step, frozen(r, view, nodes))
-		return c.report(ctx, r, status, step, "", "")
+		return intent{needs: frozen(r, view, nodes), frozen: true, err: err}
 	}
 
-	needs := model.Needs{OnNodes: true}
-	var refusals []error
+	in := intent{needs: model.Needs{OnNodes: true}, rules: rules, nodes: nodes}
 	if len(rules) > 0 {
-		nodes, refusals = c.withoutRefused(nodes)
-		for _, node := range nodes {
-			needs.Add(firewall.NodeGroup(node.MachineID), rules...)
+		in.nodes, in.refusals = c.withoutRefused(nodes)
+		for _, node := range in.nodes {
+			in.needs.Add(firewall.NodeGroup(node.MachineID), rules...)
 		}
 	}
 	if view.Partial {
-		needs.KeepPrevious = true
-		step.Fail(errors.Join(view.Problems...))
+		in.needs.KeepPrevious, in.err = true, errors.Join(view.Problems...)
 	}
-	c.declare(ctx, r, &step, needs)
+	return in
+}
 
+// idle says why the rule opens nothing although nothing is wrong with it, if that is so.
+func (in intent) idle() (_ model.Reason, why string) {
+	switch {
+	case in.err != nil, len(in.refusals) > 0:
+		return "", ""
+	case in.frozen:
+		return model.Paused, "Reconciliation is disabled, so edits and new nodes open no port. Clear spec.disableReconciliation to resume"
+	case len(in.rules) == 0:
+		return model.NothingToOpen, "The rule has no ipRanges, so it admits no traffic. Add the ranges to admit"
+	case len(in.nodes) == 0:
+		return model.NothingToOpen, "The rule matches no node, so it admits no traffic. Check nodeName and nodeSelector"
+	default:
+		return "", ""
+	}
+}
+
+// Ensure implements resources.Reconciler.
+func (c *Controller) Ensure(ctx context.Context, r *rule) plan.Next {
+	status, step := *r.Status.DeepCopy(), plan.Step{Subject: plan.Firewall}
+	in := c.intend(r, c.Machines.View(ctx))
+	step.Fail(in.err)
+	c.declare(ctx, r, &step, in.needs)
+	idle, why := in.idle()
+	if in.frozen {
+		return c.report(ctx, r, status, step, idle, why)
+	}
+
+	rules, nodes := in.rules, in.nodes
 	status.Nodes = nil
 	for _, node := range nodes {
 		if id, ok := c.Firewall.InForce(firewall.NodeGroup(node.MachineID), rules); ok && len(rules) > 0 {
@@ -88,15 +121,10 @@ func (c *Controller) Ensure(ctx context.Context, r *rule) plan.Next {
 			status.Rules = append(status.Rules, rule.String())
 		}
 	}
-	step.Add(nil, refusals)
-	switch {
-	case !step.Complete():
-	case len(rules) == 0:
-		return c.report(ctx, r, status, step, model.NothingToOpen, "The rule has no ipRanges, so it admits no traffic. Add the ranges to admit")
-	case len(nodes) == 0:
-		return c.report(ctx, r, status, step, model.NothingToOpen, "The rule matches no node, so it admits no traffic. Check nodeName and nodeSelector")
+	if step.Add(nil, in.refusals); !step.Complete() {
+		idle, why = "", ""
 	}
-	return c.report(ctx, r, status, step, "", "")
+	return c.report(ctx, r, status, step, idle, why)
 }
 
 // withoutRefused keeps a node that has its firewall already: the harm is done, and clients may be using it.
@@ -128,14 +156,19 @@ func selected(spec v1alpha1.FirewallRuleSpec, view model.Nodes) ([]model.Node, e
 	}), nil
 }
 
-// Remove implements resources.Reconciler.
-func (c *Controller) Remove(ctx context.Context, r *rule) plan.Next {
-	step, needs := plan.Step{Subject: plan.Firewall}, model.Needs{OnNodes: true}
-	// The status leads to the rule's firewalls even if the records are lost.
-	for _, group := range frozen(r, model.Nodes{All: c.Machines.View(ctx).All}, nil).KeepOnlyIn {
+// withdrawal asks for no rules. The status leads to the rule's firewalls even if the records are lost.
+func withdrawal(r *rule, view model.Nodes) model.Needs {
+	needs := model.Needs{OnNodes: true}
+	for _, group := range frozen(r, model.Nodes{All: view.All}, nil).KeepOnlyIn {
 		needs.Add(group)
 	}
-	if c.declare(ctx, r, &step, needs); step.Complete() {
+	return needs
+}
+
+// Remove implements resources.Reconciler.
+func (c *Controller) Remove(ctx context.Context, r *rule) plan.Next {
+	step := plan.Step{Subject: plan.Firewall}
+	if c.declare(ctx, r, &step, withdrawal(r, c.Machines.View(ctx))); step.Complete() {
 		return plan.Rest
 	}
 	return max(c.report(ctx, r, *r.Status.DeepCopy(), step, "", ""), plan.Poll)

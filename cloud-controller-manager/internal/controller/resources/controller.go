@@ -117,6 +117,12 @@ func (c *Controller[T]) Get(namespace, name string) (object T, exists bool) {
 	return object, exists
 }
 
+// Assume puts an object in the cache as if it were applied. It is for a dry run.
+func (c *Controller[T]) Assume(object T) {
+	_, _ = c.kind.complete(object)           // It never fails.
+	_ = c.informer.GetStore().Update(object) // It fails only for what is not an API object.
+}
+
 func (c *Controller[T]) next(ctx context.Context, reconciler Reconciler[T]) bool {
 	key, shutDown := c.queue.Get()
 	if shutDown {

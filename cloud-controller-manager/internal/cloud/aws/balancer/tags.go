@@ -67,13 +67,17 @@ func (r *Member) AppliedIn(actual resource.Tags) (listed, dropped resource.Tags)
 // Retag gives a resource the wanted tags, and then takes off the unwanted ones. It returns the last operation.
 func Retag(p *plan.Plan, noun, id string, actual, wanted resource.Tags, unwanted []string, after ...plan.ID) (last plan.ID) {
 	if missing := resource.Lacking(actual, wanted); len(missing) > 0 {
-		last = p.Add(plan.Op{Summary: "tag " + noun + " with " + calls.Summarize(missing.Keys()), Title: "tag " + noun,
+		action := plan.Add
+		if slices.ContainsFunc(missing.Keys(), func(key string) bool { _, overwrites := actual[key]; return overwrites }) {
+			action = plan.Modify
+		}
+		last = p.Add(plan.Op{Action: action, Summary: "tag " + noun + " with " + calls.Summarize(missing.Keys()), Title: "tag " + noun,
 			Settings: SettingsFrom(actual, missing), Request: AddTags{plan.Resource(id), missing}}, after...)
 	}
 	removed := maps.Clone(actual)
 	maps.DeleteFunc(removed, func(key, _ string) bool { _, stays := wanted[key]; return stays || !slices.Contains(unwanted, key) })
 	if len(removed) > 0 {
-		last = p.Add(plan.Op{Summary: "remove tags " + calls.Summarize(removed.Keys()) + " from " + noun, Request: RemoveTags{plan.Resource(id), removed}}, append(after, last)...)
+		last = p.Add(plan.Op{Action: plan.Remove, Summary: "remove tags " + calls.Summarize(removed.Keys()) + " from " + noun, Request: RemoveTags{plan.Resource(id), removed}}, append(after, last)...)
 	}
 	return last
 }
@@ -96,7 +100,7 @@ func (r *Member) DropFrontendsTags(p *plan.Plan, group resource.SecurityGroup) {
 	if record == nil {
 		dropped[resource.TagApplied] = group.Tags[resource.TagApplied]
 	}
-	removed := p.Add(plan.Op{Subject: plan.Firewall, Summary: summary, Request: RemoveTags{plan.Resource(group.ID), dropped}})
+	removed := p.Add(plan.Op{Subject: plan.Firewall, Action: plan.Remove, Summary: summary, Request: RemoveTags{plan.Resource(group.ID), dropped}})
 	if record != nil {
 		p.Add(plan.Op{Subject: plan.Firewall, Request: AddTags{plan.Resource(group.ID), record}}, removed)
 	}

@@ -101,10 +101,10 @@ func (p *planner) planProxyProtocol() map[int32]plan.ID {
 		others := slices.DeleteFunc(slices.Clone(policies[port]), func(name string) bool { return name == proxyPolicy.Name })
 		switch has := len(others) < len(policies[port]); {
 		case wanted.Has(port) && !has:
-			ops[port] = p.plan.Add(plan.Op{Summary: fmt.Sprint("send PROXY headers to port ", port),
+			ops[port] = p.plan.Add(plan.Op{Action: plan.Add, Summary: fmt.Sprint("send PROXY headers to port ", port),
 				Request: SetBackendPolicies{p.resource(), port, append(others, proxyPolicy.Name)}}, created)
 		case has && !wanted.Has(port) && !p.servesOthersAlone():
-			p.plan.Add(plan.Op{Summary: fmt.Sprint("stop sending PROXY headers to port ", port), Request: SetBackendPolicies{p.resource(), port, others}})
+			p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprint("stop sending PROXY headers to port ", port), Request: SetBackendPolicies{p.resource(), port, others}})
 		}
 	}
 	return ops

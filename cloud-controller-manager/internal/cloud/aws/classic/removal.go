@@ -64,7 +64,7 @@ func (p *planner) planRelease(frontends []resource.SecurityGroup) (free []resour
 		staying = p.State.SecurityGroups
 	}
 	if len(staying) < len(p.State.SecurityGroups) {
-		detached = p.plan.Add(plan.Op{Subject: plan.Firewall, Summary: "take Fairlead's security groups off the load balancer", Request: SetSecurityGroups{p.resource(), staying}})
+		detached = p.plan.Add(plan.Op{Subject: plan.Firewall, Action: plan.Remove, Summary: "take Fairlead's security groups off the load balancer", Request: SetSecurityGroups{p.resource(), staying}})
 	}
 	return slices.DeleteFunc(slices.Clone(frontends), func(group resource.SecurityGroup) bool { return slices.Contains(staying, group.ID) }), detached
 }

@@ -53,7 +53,7 @@ func (p *planner) planSubnets() {
 	}
 	last := p.attach(entering, 0)
 	if len(leaving) > 0 {
-		last = p.plan.Add(plan.Op{Summary: "take the load balancer out of " + balancer.SortedList(leaving), Wait: p.awaitOtherZones(leaving),
+		last = p.plan.Add(plan.Op{Action: plan.Remove, Summary: "take the load balancer out of " + balancer.SortedList(leaving), Wait: p.awaitOtherZones(leaving),
 			Request: DetachSubnets{p.resource(), leaving}}, last)
 	}
 	p.attach(swapped, last)
@@ -63,7 +63,7 @@ func (p *planner) attach(subnets []string, after plan.ID) plan.ID {
 	if len(subnets) == 0 {
 		return 0
 	}
-	return p.plan.Add(plan.Op{Summary: "put the load balancer in " + balancer.SortedList(subnets), Request: AttachSubnets{p.resource(), subnets}}, after)
+	return p.plan.Add(plan.Op{Action: plan.Add, Summary: "put the load balancer in " + balancer.SortedList(subnets), Request: AttachSubnets{p.resource(), subnets}}, after)
 }
 
 // awaitOtherZones holds back the detachment of subnets while their zones have the only healthy nodes.

@@ -66,7 +66,8 @@ func (p *planner) planCapacity() {
 		Settings: []plan.Setting{{Name: "capacity units", From: fmt.Sprint(actual.Units), To: fmt.Sprint(wanted)}}, Puts: []model.Part{reserved},
 	}
 	if wanted == 0 {
-		op.Summary, op.Puts, op.Drops = "end the capacity reservation", nil, reserved.Name
+		op.Action, op.Summary, op.Title = plan.Remove, "end the capacity reservation", ""
+		op.Puts, op.Drops = nil, reserved.Name
 	}
 	if actual.Units > 0 {
 		p.plan.Parts.Put(reserved)

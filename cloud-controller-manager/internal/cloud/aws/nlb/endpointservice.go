@@ -173,7 +173,7 @@ func (p *planner) updateEndpointService(at placed, guards []plan.ID) {
 		p.setAcceptance(false, guards...)
 	}
 	if at.dualStack && !link.IPv6 {
-		p.plan.Add(plan.Op{Summary: "offer the endpoint service over IPv6", Request: ModifyEndpointService{Resource: id, IPv6: new(true)}}, append(guards, at.by)...)
+		p.plan.Add(plan.Op{Action: plan.Add, Summary: "offer the endpoint service over IPv6", Request: ModifyEndpointService{Resource: id, IPv6: new(true)}}, append(guards, at.by)...)
 	}
 	state := model.PartServing
 	switch {
@@ -308,7 +308,7 @@ func (p *planner) withdrawIPv6(addressType elbtypes.IpAddressType) plan.ID {
 	if consumers := link.consumers(func(c resource.Connection) bool { return c.IPv6 }); consumers != "" {
 		return p.plan.Fail(plan.LoadBalancer, model.Lasting(model.Refuse(model.StillInUse, "the load balancer stays dualstack, because consumers connect over IPv6: %s. %s", consumers, link.wayOut())))
 	}
-	return p.plan.Add(plan.Op{Subject: plan.Addon, Summary: "stop offering the endpoint service over IPv6", Request: ModifyEndpointService{Resource: plan.Resource(link.ID), IPv6: new(false)}})
+	return p.plan.Add(plan.Op{Subject: plan.Addon, Action: plan.Remove, Summary: "stop offering the endpoint service over IPv6", Request: ModifyEndpointService{Resource: plan.Resource(link.ID), IPv6: new(false)}})
 }
 
 // noteWhoConnects warns where consumers are let in, or shut out, otherwise than the Service seems to say.

@@ -70,7 +70,7 @@ func (p *planner) planRemoval() {
 			if !stays(l) {
 				detached = append(detached, p.deleteListener(l.ARN(), l.Number(), marked...))
 			} else if left := p.released(l); len(left) < len(l.Forwards()) {
-				detached = append(detached, p.plan.Add(plan.Op{Summary: fmt.Sprint("take the Service's target groups off port ", l.Number()),
+				detached = append(detached, p.plan.Add(plan.Op{Action: plan.Remove, Summary: fmt.Sprint("take the Service's target groups off port ", l.Number()),
 					Request: PutListener{Resource: plan.Resource(l.ARN()), LoadBalancer: p.ARN, Port: l.Number(), Settings: settingsOf(l), Action: actionOf(l.action().Sticky, left...)}}, marked...))
 			}
 		}
@@ -136,7 +136,7 @@ func (p *planner) detachGroups(frontends []resource.SecurityGroup, detached []pl
 		detach(frontends)
 	}
 	if len(staying) < len(p.State.SecurityGroups) {
-		detached = append(detached, p.plan.Add(plan.Op{Subject: plan.Firewall, Summary: "take Fairlead's security groups off the load balancer",
+		detached = append(detached, p.plan.Add(plan.Op{Subject: plan.Firewall, Action: plan.Remove, Summary: "take Fairlead's security groups off the load balancer",
 			Request: p.groupsRequest(staying, "")}, detached...))
 	}
 	return slices.DeleteFunc(frontends, func(group resource.SecurityGroup) bool { return slices.Contains(staying, group.ID) }), detached

@@ -147,7 +147,7 @@ func (p *planner) meanwhile(routes []*route, l *Listener, serving, awaited []*ro
 	}
 	op := p.listenerOp(r, l, actionOf(r.stickyMeanwhile(l), forwards...))
 	if op.Puts = attach; len(names) > 0 {
-		op.Summary = fmt.Sprintf("attach %s to port %d at weight 0", strings.Join(names, " and "), l.Number())
+		op.Action, op.Summary = plan.Add, fmt.Sprintf("attach %s to port %d at weight 0", strings.Join(names, " and "), l.Number())
 		op.Title, op.Settings = "", slices.DeleteFunc(op.Settings, func(setting plan.Setting) bool { return setting.Name != "protocol" })
 	}
 	return op, needed && mixes && len(awaited) > 0

@@ -268,6 +268,10 @@ func parseHealthCheck(service *v1.Service, r *annotations.Reader, s LoadBalancer
 
 	check.Interval = cmp.Or(int32(keyCheckInterval.Get(r)), check.Interval)
 	check.Timeout = cmp.Or(int32(keyCheckTimeout.Get(r)), min(check.Timeout, check.Interval))
+	if check.Timeout > check.Interval && !r.Bad(keyCheckInterval) {
+		r.Wrong(keyCheckTimeout, "%d seconds is longer than the interval of %d. AWS refuses the health check, so a new port gets no traffic and one that serves keeps its old check; "+
+			"lower the timeout, or raise %s", check.Timeout, check.Interval, keyCheckInterval.Name())
+	}
 	check.Healthy = cmp.Or(int32(keyHealthy.Get(r)), check.Healthy)
 	check.Unhealthy = cmp.Or(int32(keyUnhealthy.Get(r)), check.Unhealthy)
 	return check

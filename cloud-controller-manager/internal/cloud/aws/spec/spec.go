@@ -108,6 +108,7 @@ func parseCommon(service *v1.Service, r *annotations.Reader, defaults resource.C
 	s.schemeInDoubt = !r.States(KeyScheme) && InternalScheme(KeyInternal.Get(r), resource.CPA) != InternalScheme(KeyInternal.Get(r), resource.LBC)
 	s.Access, s.EndpointService = parseAccess(service, r, defaults), parseEndpointService(r)
 	s.TLS = parseTLS(service, r, defaults)
+	checkAttributes(r)
 	return s
 }
 

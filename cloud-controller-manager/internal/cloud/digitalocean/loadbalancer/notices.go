@@ -68,6 +68,21 @@ func (p proxied) whatIsLost(key annotations.Named) string {
 	return subject + " not encrypted by this REGIONAL_NETWORK load balancer. Only type REGIONAL terminates TLS"
 }
 
+// Forecast implements reconcile.Forecaster.
+func (r *Member) Forecast() ([]model.Notice, error) {
+	kind, err := r.spec.requiredType(), error(nil)
+	if isNew := !annotations.NewReader(r.Service.Annotations).States(KeyID); isNew {
+		kind, err = cmp.Or(kind, r.Defaults.Type, r.spec.impliedType()), r.openByMistake()
+	}
+	if kind == "" {
+		return nil, nil // Only the cloud knows the type of the one that it names.
+	}
+	if invalid := r.spec.proxied.invalid; kind == Regional && invalid != nil {
+		err = model.Refuse(model.InvalidConfiguration, "%w", invalid)
+	}
+	return (&LoadBalancer{Member: r, State: &godo.LoadBalancer{Type: string(kind)}}).notices(model.Nodes{}), err
+}
+
 func ignoredNotices(messages []string) []model.Notice {
 	var notices []model.Notice
 	for _, message := range messages {

@@ -33,9 +33,9 @@ func TestWhatGoesWithASecret(t *testing.T) {
 		refusal, rules string
 		unused         bool
 	}{
-		"port 443, whatever the default type": {rules: "[https:443>http:30443 with certificate x, tcp:8443>tcp:38443]"},
+		"port 443, whatever the default type": {rules: "https:443>http:30443 with certificate x, tcp:8443>tcp:38443"},
 		"the listed ports": {values: values{"tls-ports": "8443", "http2-ports": "443", "http3-port": "443"},
-			rules: "[http2:443>http:30443 with certificate x, http3:443>http:30443 with certificate x, https:8443>http:38443 with certificate x]"},
+			rules: "http2:443>http:30443 with certificate x, http3:443>http:30443 with certificate x, https:8443>http:38443 with certificate x"},
 		"a second Secret": {values: values{secretKey: "a,b"}, refusal: "only one certificate"},
 		"an ID":           {values: values{"certificate-id": "x"}, refusal: "together with"},
 		"a name":          {values: values{"certificate-name": "x"}, refusal: "together with"},
@@ -149,7 +149,7 @@ func TestASecretHoldsUpOnlyItsOwnPorts(t *testing.T) {
 				return op.Outcome(nil)
 			})
 
-			assert.Equal(t, "["+c.rules+"]", describeRules(state.ForwardingRules))
+			assert.Equal(t, c.rules, describeRules(state.ForwardingRules))
 			assert.Equal(t, c.redirects, state.RedirectHttpToHttps)
 			assert.False(t, *state.HealthCheck.ProxyProtocol)
 			assert.Equal(t, c.unaligned, !result.Done(p.Aligned))

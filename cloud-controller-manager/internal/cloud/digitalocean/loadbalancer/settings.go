@@ -88,8 +88,8 @@ func describeSettings(r *godo.LoadBalancerRequest) []setting {
 		{"PROXY protocol", strconv.FormatBool(r.EnableProxyProtocol)},
 		{"backend keepalive", strconv.FormatBool(r.EnableBackendKeepalive)},
 		{"no Let's Encrypt DNS records", strconv.FormatBool(*cmp.Or(r.DisableLetsEncryptDNSRecords, new(false)))},
-		{"idle timeout", fmt.Sprint(cmp.Or(*cmp.Or(r.HTTPIdleTimeoutSeconds, new(uint64)), defaultIdleTimeout))},
-		{"allowed sources", describeAccess(access.Allow)},
+		{"idle timeout", fmt.Sprint(cmp.Or(*cmp.Or(r.HTTPIdleTimeoutSeconds, new(uint64)), defaultIdleTimeout), "s")},
+		{"allowed sources", cmp.Or(describeAccess(access.Allow), "everyone")},
 		{"denied sources", describeAccess(access.Deny)},
 	}
 }
@@ -181,9 +181,4 @@ func describeAccess(rules []string) string {
 	return describeSet(texts)
 }
 
-func describeSet(texts []string) string {
-	if len(texts) == 0 {
-		return ""
-	}
-	return "[" + strings.Join(model.Unique(texts), ", ") + "]"
-}
+func describeSet(texts []string) string { return strings.Join(model.Unique(texts), ", ") }

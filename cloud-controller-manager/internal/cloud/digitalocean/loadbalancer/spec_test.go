@@ -59,7 +59,7 @@ func TestProxiedRules(t *testing.T) {
 	} {
 		s, reader := v.parse()
 		require.NoError(t, reader.Err())
-		assert.Equal(t, "["+want+", udp:53>udp:30053]", describeRules(s.proxied.withCertificate("c")))
+		assert.Equal(t, want+", udp:53>udp:30053", describeRules(s.proxied.withCertificate("c")))
 	}
 }
 
