@@ -51,7 +51,7 @@ func TestAWSOldClusterLeavesATakenFrontendGroupAlone(t *testing.T) {
 		require.NoError(t, syscall.Kill(blue.Controller.Pid(), syscall.SIGCONT))
 		blue.AwaitSweeps(2)
 		lift()
-		blue.AwaitWarning(web, "OwnershipConflict", `held by cluster "green"`)
+		blue.AwaitWarning(web, "OwnershipConflict", `owned by cluster "green"`)
 		blue.Remove(web)
 	})
 	assert.Empty(t, awsWritesTo(calls, frontend))

@@ -67,7 +67,7 @@ func planIgnoredValuesAndHandOver(t *testing.T, w *harness.World) {
 	t.Log("a hand-over is no conflict")
 	id := w.IDOf(old)
 	heir := harness.NewService("heir", harness.Annotated(w.Words.IDAnnotation, id), harness.Annotated("fairlead.dev/deletion-policy", "Delete"))
-	assert.Contains(t, w.Plan(2, "-f", manifestFile(t, heir)).Of("heir").String(), "held by Service default/old")
+	assert.Contains(t, w.Plan(2, "-f", manifestFile(t, heir)).Of("heir").String(), "owned by Service default/old")
 	if !onAWS {
 		disowning := harness.NewService("old", harness.Annotated("service.kubernetes.io/do-loadbalancer-disown", "true"))
 		assert.Contains(t, w.Plan(1, "-f", manifestFile(t, disowning, heir)).Of("heir").String(), "adopt load balancer")
@@ -159,7 +159,7 @@ func planBindings(t *testing.T, w *harness.World) {
 	kubectlApply(w, file)
 	whileRunning(w, func() { w.AwaitBinding(app.Binding("bound", arn), "Synced") })
 	assert.Empty(t, changesOf(t, w.Plan(0).TargetGroupBindings))
-	assert.Contains(t, w.Plan(2, "-f", binding("rival", "web", 8080)).TargetGroupBindings[0].String(), "held by TargetGroupBinding "+app.Namespace+"/bound")
+	assert.Contains(t, w.Plan(2, "-f", binding("rival", "web", 8080)).TargetGroupBindings[0].String(), "owned by TargetGroupBinding "+app.Namespace+"/bound")
 
 	t.Log("other pods, and another port")
 	app.Run("b", harness.PodSpec{})

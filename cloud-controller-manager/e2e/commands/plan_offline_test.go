@@ -88,7 +88,7 @@ func TestCommandsWithoutClusterOrCloud(t *testing.T) {
 		"a load balancer's ARN":     {args: offline("aws", "-"), stdin: edited(bindingExample, ":targetgroup/", ":loadbalancer/net/"), status: 2, stdout: "is not a target group's ARN"},
 		"a port name for nodes":     {args: offline("aws", "-"), stdin: strings.Replace(onlyBinding, "spec:", "spec:\n  targetType: instance", 1), status: 2, stdout: `"http" needs ip targets`},
 		"a target group twice": {args: offline("aws", "-"), stdin: onlyBinding + "---\n" + strings.Replace(onlyBinding, "name: web", "name: web2", 1), status: 2,
-			stdout: "held by TargetGroupBinding default/web;"},
+			stdout: "owned by TargetGroupBinding default/web;"},
 		"another controller's binding": {args: offline("aws", "-"), stdin: edited(bindingExample, "fairlead.dev/v1alpha1", "elbv2.k8s.aws/v1beta1", "/16", ""), stdout: "1 skipped"},
 		"that binding, taken over": {args: append(offline("aws", "-"), "--controllers=*,elbv2-binding-controller"),
 			stdin: edited(bindingExample, "fairlead.dev/v1alpha1", "elbv2.k8s.aws/v1beta1", "/16", ""), status: 2, stdout: `with a CIDR range, not "10.1.0.0"`},

@@ -221,7 +221,7 @@ func TestPlanAndStatusTellOfTrouble(t *testing.T) {
 			harness.NewService("lost", harness.Annotated(w.Words.IDAnnotation, existing.ID[:len(existing.ID)-4]+"ffff"))))
 		assert.Empty(t, refused.Of("first").Errors)
 		for name, want := range map[string]string{
-			"second": "default/first would adopt", "copy": "held by Service default/web", "web": "loadBalancerClass", "lost": "LoadBalancerNotFound",
+			"second": "default/first would adopt", "copy": "owned by Service default/web", "web": "loadBalancerClass", "lost": "LoadBalancerNotFound",
 		} {
 			assert.Contains(t, refused.Of(name).String(), want)
 			assert.Empty(t, refused.Of(name).Changes, name)

@@ -30,7 +30,7 @@ func TestSecondClusterGetsALoadBalancerOnlyByTakingOver(t *testing.T) {
 			restored = green.Create("web", harness.ExportOf(web), harness.Annotated(harness.PolicyKey, "Delete"))
 			green.PublishAddress(restored, lb.Address)
 			green.Restart()
-			green.AwaitRefusal(restored, "OwnershipConflict", `held by cluster "blue"`)
+			green.AwaitRefusal(restored, "OwnershipConflict", `owned by cluster "blue"`)
 			green.AwaitRefusal(namesake, "OwnershipConflict", lb.ID)
 			blue.Restart()
 			assert.Equal(t, lb, blue.LoadBalancerOf(blue.Change(web)), "the first keeps it after a restart")
@@ -45,7 +45,7 @@ func TestSecondClusterGetsALoadBalancerOnlyByTakingOver(t *testing.T) {
 		restored = green.Change(restored, harness.Annotated(harness.TakeOverKey, "blue"))
 		assert.Equal(t, lb.Address, harness.AddressOf(restored))
 		green.AwaitEvent(restored, "LoadBalancerAdopted", `from cluster "blue"`)
-		blue.AwaitWarning(web, "OwnershipConflict", `held by cluster "green"`)
+		blue.AwaitWarning(web, "OwnershipConflict", `owned by cluster "green"`)
 		green.AwaitTraffic(green.Change(restored, harness.Unannotated(harness.TakeOverKey)), 80, "green-1", "green-2")
 
 		taken := green.LoadBalancer(lb.ID)
@@ -53,7 +53,7 @@ func TestSecondClusterGetsALoadBalancerOnlyByTakingOver(t *testing.T) {
 			blue.JoinNode("node-3")
 			blue.Update(web, harness.WithPort(443, v1.ProtocolTCP), harness.Annotated(harness.PolicyKey, "Delete"))
 			blue.Restart()
-			blue.AwaitRefusal(web, "OwnershipConflict", `held by cluster "green"`)
+			blue.AwaitRefusal(web, "OwnershipConflict", `owned by cluster "green"`)
 			blue.Remove(web)
 		})
 		// The first cluster still closes its own nodes' ports.

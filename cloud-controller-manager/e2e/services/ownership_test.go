@@ -35,9 +35,9 @@ func TestExportedCopyNeverTouchesTheOriginal(t *testing.T) {
 
 		calls := w.CallsDuring(func() {
 			duplicate := w.Create("web", harness.ExportOf(web), harness.InNamespace(w.Namespace(nil)), harness.OnPorts(8080), harness.Annotated(harness.PolicyKey, "Delete"))
-			w.AwaitRefusal(duplicate, "OwnershipConflict", "held by Service default/web")
+			w.AwaitRefusal(duplicate, "OwnershipConflict", "owned by Service default/web")
 			w.Restart()
-			w.AwaitRefusal(duplicate, "OwnershipConflict", "held by Service default/web")
+			w.AwaitRefusal(duplicate, "OwnershipConflict", "owned by Service default/web")
 			assert.Empty(t, harness.AddressOf(w.Get(duplicate)))
 			w.Remove(duplicate)
 			w.Reconcile(web)
@@ -61,7 +61,7 @@ func TestOriginalBeatsACopyThatPredatesTheFirstStart(t *testing.T) {
 
 		w.Start("--concurrent-service-syncs=1")
 		w.AwaitGone(doomed)
-		w.AwaitRefusal(duplicate, "OwnershipConflict", "held by Service default/web")
+		w.AwaitRefusal(duplicate, "OwnershipConflict", "owned by Service default/web")
 		w.AwaitTraffic(w.AwaitReady(web), 80, "node-1", "node-2")
 		assert.NotContains(t, w.LoadBalancer(lb.ID).Ports, 8080)
 	})
@@ -80,7 +80,7 @@ func TestOwnershipSurvivesTheLossOfTheRecords(t *testing.T) {
 		duplicate := w.Create("a-copy", harness.ExportOf(web), harness.OnPorts(8080))
 		calls := w.CallsDuring(func() {
 			w.Start()
-			w.AwaitRefusal(duplicate, "OwnershipConflict", "held by Service default/web")
+			w.AwaitRefusal(duplicate, "OwnershipConflict", "owned by Service default/web")
 			w.Change(web)
 			w.Change(adopter)
 		})

@@ -198,7 +198,7 @@ func Refusal(e Evidence, err error) Decision {
 
 // HeldBy is the refusal of a load balancer that another Service holds.
 func HeldBy(id string, holder *v1.Service) error {
-	return model.Explained(model.Refuse(model.OwnershipConflict, "load balancer %s is held by %s", id, model.DescribeOwner(holder.Namespace, holder.Name)),
+	return model.Explained(model.Refuse(model.OwnershipConflict, "load balancer %s is owned by %s", id, model.DescribeOwner(holder.Namespace, holder.Name)),
 		"Until that is resolved, Fairlead does not set the load balancer up for this Service, which may get no traffic",
 		"If this Service is a copy, remove the annotation with the load balancer's ID or name. To share a load balancer, use "+model.GroupKey)
 }
@@ -274,7 +274,7 @@ func (e Evidence) otherCluster() (takenFrom string, _ error) {
 			"load balancer %s shows signs of cluster %q, and this cluster has no node to tell whether that ID is its own; if it belongs here, set %s: %q",
 			e.Info.ID, others[0], model.TakeOverFromKey, others[0])
 	default:
-		return "", model.Refuse(model.OwnershipConflict, "load balancer %s is held by cluster %q; to move it here, set %s: %q",
+		return "", model.Refuse(model.OwnershipConflict, "load balancer %s is owned by cluster %q; to move it here, set %s: %q",
 			e.Info.ID, others[0], model.TakeOverFromKey, others[0])
 	}
 }

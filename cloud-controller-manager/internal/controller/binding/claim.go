@@ -62,7 +62,7 @@ func (c *Controller) conflict(b *binding, group TargetGroup) error {
 		// Of two that hold it, the one that has stopped sharing gives way.
 		if !b.Spec.MultiClusterTargetGroup || !other.shared && b.Status.TargetGroupARN != group.ARN {
 			return model.Refuse(model.OwnershipConflict,
-				"target group %s is held by TargetGroupBinding %s; to share it, set multiClusterTargetGroup on both", group.Name, other.holder)
+				"target group %s is owned by TargetGroupBinding %s; to share it, set multiClusterTargetGroup on both", group.Name, other.holder)
 		}
 	}
 	return nil
