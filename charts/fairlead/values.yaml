@@ -90,6 +90,14 @@ tlsSecrets:
 # A duration such as 90s. Empty means the cloud's default.
 driftInterval: ""
 
+# Policies that the API server runs, with no webhook: see docs/admission.md.
+admission:
+  # Refuses bad annotation values at `kubectl apply`, and warns of misspelt keys. It needs Kubernetes 1.30.
+  checkAnnotations: false
+  # On AWS, adds Fairlead's readiness gate to the pods that are targets, in namespaces labelled
+  # fairlead.dev/readiness-gate-inject=enabled. It needs MutatingAdmissionPolicy, as in Kubernetes 1.36.
+  injectReadinessGates: false
+
 # These come last, and so win. But a flag that takes a list is added to.
 extraArgs: []
 env: []

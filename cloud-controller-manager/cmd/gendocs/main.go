@@ -2,6 +2,7 @@
 package main
 
 import (
+	"fmt"
 	"log"
 	"os"
 
@@ -32,10 +33,34 @@ func main() {
 		log.Fatal("usage: gendocs FILE")
 	}
 	page := introduction
-	for _, registry := range []*annotations.Registry{annotations.EveryCloud, loadbalancer.Annotations, spec.Annotations} {
+	registries := []*annotations.Registry{annotations.EveryCloud, loadbalancer.Annotations, spec.Annotations}
+	for _, registry := range registries {
 		page += "\n" + registry.Markdown()
 	}
+	page += unchecked(registries)
 	if err := os.WriteFile(os.Args[1], []byte(page), 0o644); err != nil {
 		log.Fatal(err)
 	}
+}
+
+// unchecked lists the keys whose bad values can pass the admission policy.
+func unchecked(registries []*annotations.Registry) string {
+	var partly, lenient string
+	for _, registry := range registries {
+		for _, d := range registry.Declarations() {
+			if d.Family {
+				d.Name += ".*"
+			}
+			if d.Unchecked != "" {
+				partly += fmt.Sprintf("| `%s` | %s |\n", d.Name, d.Unchecked)
+			}
+			if d.Lenient {
+				lenient += fmt.Sprintf("- `%s`\n", d.Name)
+			}
+		}
+	}
+	return "\n## What the admission policy lets through\n\n" +
+		"The [admission policy](admission.md) refuses a value that does not have the form given above, with these exceptions.\n\n" +
+		"| Key | Only the controller checks |\n|---|---|\n" + partly +
+		"\nFor these keys a bad value gets only a warning, because existing manifests rely on its being ignored:\n\n" + lenient
 }

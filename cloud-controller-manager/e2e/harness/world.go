@@ -78,8 +78,15 @@ func NewWorld(t *testing.T, cloudName string) *World {
 // OldestWorld is NewWorld on the oldest Kubernetes that Fairlead supports.
 func OldestWorld(t *testing.T, cloudName string) *World {
 	t.Helper()
+	return PrivateWorld(t, cloudName, controlplane.Options{Oldest: true})
+}
+
+// PrivateWorld is NewWorld on a control plane that no other test gets.
+func PrivateWorld(t *testing.T, cloudName string, options controlplane.Options) *World {
+	t.Helper()
 	cloud := startCloud(t, cloudName)
-	plane, err := controlplane.Start(controlplane.Options{Dir: t.TempDir(), Oldest: true})
+	options.Dir = t.TempDir()
+	plane, err := controlplane.Start(options)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })
 	return newCluster(t, "blue", cloud, plane, "node-1", "node-2")

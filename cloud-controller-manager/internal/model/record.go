@@ -39,6 +39,8 @@ type Claim struct {
 	// Group and Founder are set on a member of a group. They are the Key and the Founder of its Roster.
 	Group   string    `json:"group,omitempty"`
 	Founder types.UID `json:"founder,omitempty"`
+	// UnstatedPods tells the policy that adds readiness gates what only the record's parts show. Fairlead never acts on it.
+	UnstatedPods bool `json:"unstatedPods,omitempty"`
 }
 
 // WithoutHolder returns what the claim says of the load balancer alone.

@@ -79,6 +79,11 @@ func (s PodSource) Dropped(portName string) bool {
 // UnstatedPods is a part of a load balancer whose targets are pods although its Service does not say so. It is stored: never change it.
 var UnstatedPods = Part{Kind: "UnstatedPods", Name: "UnstatedPods"}
 
+// UnstatedPodsOf is that part for one member of a stand-in.
+func UnstatedPodsOf(service *v1.Service) Part {
+	return Part{Kind: UnstatedPods.Kind, Name: UnstatedPods.Name + "/" + service.Namespace + "/" + service.Name}
+}
+
 // HasUnstatedPods reports whether a part of that kind is among them. A stand-in has one for each such member.
 func (ps Parts) HasUnstatedPods() bool { return len(ps.OfKind(UnstatedPods.Kind)) > 0 }
 

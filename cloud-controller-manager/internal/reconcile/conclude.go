@@ -79,6 +79,7 @@ func (m *move) publishAddressOf(ctx context.Context, home model.Roster) {
 	claim := home.LoadBalancer
 	claim.Namespace, claim.Name, claim.UID = m.service.Namespace, m.service.Name, m.service.UID
 	claim.Group, claim.Founder, claim.Ignored, claim.Kept = home.Key(), home.Founder, seat.Ignored, seat.Kept
+	claim.UnstatedPods = slices.Contains(m.recorded(home.StandIn().UID).Parts, model.UnstatedPodsOf(m.service))
 	if claim.ID != "" {
 		m.fail(m.annotate(ctx, m.claimAnnotations(claim)))
 	}

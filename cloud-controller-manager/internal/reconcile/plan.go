@@ -212,7 +212,10 @@ func (p *pass) planChanges(pl *planned, observed Observation, record model.Recor
 		pl.KeepPrevious()
 	}
 	all := pl.All()
-	pl.Add(plan.Op{Request: storeRecord{Resource: plan.Resource(record.ID), record: record}})
+	withParts := pl.Add(plan.Op{Request: storeRecord{Resource: plan.Resource(record.ID), record: record}})
+	if p.standIn == nil && pl.Parts.HasUnstatedPods() != model.ClaimOn(p.service).UnstatedPods {
+		pl.Add(plan.Op{Request: annotateService{plan.Resource(record.ID), record.Claim}}, withParts)
+	}
 	if record.DropsPods {
 		all = []plan.ID{pl.Add(targets.ReleaseGates(types.NamespacedName{Namespace: record.Namespace, Name: record.Name}), all...)}
 	}
@@ -368,6 +371,9 @@ func (p *pass) claimAnnotations(claim model.Claim) map[string]*string {
 	changes := map[string]*string{}
 	if p.standIn != nil {
 		return changes // Its members note the load balancer themselves.
+	}
+	if claim.Group == "" {
+		claim.UnstatedPods = p.recorded(p.service.UID).Parts.HasUnstatedPods()
 	}
 	if encoded, _ := json.Marshal(claim); p.service.Annotations[model.ClaimKey] != string(encoded) { // Strings always marshal.
 		changes[model.ClaimKey] = new(string(encoded))

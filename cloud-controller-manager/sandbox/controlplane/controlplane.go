@@ -31,6 +31,8 @@ type Options struct {
 	Dir string
 	// Oldest chooses the oldest kube-apiserver that Fairlead supports.
 	Oldest bool
+	// MutatingPolicies serves MutatingAdmissionPolicy, which this version has only as v1beta1 and off by default.
+	MutatingPolicies bool
 }
 
 // ControlPlane is a running cluster without nodes or controllers.
@@ -40,9 +42,10 @@ type ControlPlane struct {
 	Client     kubernetes.Interface
 	Kubeconfig string
 
-	apiServer string
-	logDir    string
-	stateDir  string
+	apiServer        string
+	mutatingPolicies bool
+	logDir           string
+	stateDir         string
 	// servers is not an envtest.Environment, which a variable can point at a
 	// real cluster.
 	servers *envtest.ControlPlane
@@ -61,7 +64,7 @@ func Start(options Options) (*ControlPlane, error) {
 	if options.Dir == "" {
 		return nil, errors.New("the control plane needs a directory")
 	}
-	c := &ControlPlane{apiServer: "kube-apiserver"}
+	c := &ControlPlane{apiServer: "kube-apiserver", mutatingPolicies: options.MutatingPolicies}
 	if options.Oldest {
 		c.apiServer = "oldest-kube-apiserver"
 	}

@@ -97,6 +97,11 @@ func (c *ControlPlane) newAPIServer(p program, dir string) *envtest.APIServer {
 		Set("watch-cache", "false").
 		// No controller runs to create the accounts or to lift the not-ready taint.
 		Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition")
+	if c.mutatingPolicies {
+		server.Configure().
+			Set("feature-gates", "MutatingAdmissionPolicy=true").
+			Set("runtime-config", "admissionregistration.k8s.io/v1beta1=true")
+	}
 	return server
 }
 

@@ -54,11 +54,10 @@ func (o *Observation) KeepTargetTypes() (err error) {
 
 // unstatedPods is the part that says so of this member.
 func (r *Member) unstatedPods() model.Part {
-	part := model.UnstatedPods
 	if r.OfStandIn() {
-		part.Name += "/" + r.name()
+		return model.UnstatedPodsOf(r.Service)
 	}
-	return part
+	return model.UnstatedPods
 }
 
 // targetTypeOf is for a member that states none.

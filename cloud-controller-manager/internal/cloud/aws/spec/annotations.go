@@ -57,6 +57,7 @@ var (
 
 	loadBalancerName = a.Matching(`[A-Za-z0-9]([A-Za-z0-9-]{0,30}[A-Za-z0-9])?`, "up to 32 letters, digits and inner dashes").
 				Refusing(`^internal-`, `AWS allows no name that starts with "internal-"`)
+	// A length is counted from the first character that is no space to the last.
 	tagList = a.Map.
 		Refusing(itemStart+`([Aa][Ww][Ss]:|`+regexp.QuoteMeta(resource.OwnTagPrefix)+`)`, "a key that starts with aws: or "+resource.OwnTagPrefix+" is reserved").
 		Refusing(itemStart+`[^,=`+a.Spaces+`][^,=]{127,}[^,=`+a.Spaces+`]`, "AWS allows keys of up to 128 characters").
