@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -25,10 +26,12 @@ const healthPort = 10256
 
 // Proxy serves for every node of a cluster.
 type Proxy struct {
+	client   kubernetes.Interface
 	services cache.Indexer
 	web      *webServer
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+	follows  atomic.Bool
 
 	mu        sync.RWMutex
 	endpoints map[cache.ObjectName][]string
@@ -43,7 +46,7 @@ func Start(ctx context.Context, client kubernetes.Interface) (*Proxy, error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	informer := coreinformers.NewServiceInformer(client, metav1.NamespaceAll, 0, cache.Indexers{byEntrance: entrances})
-	p := &Proxy{services: informer.GetIndexer(), web: web, stop: stop, endpoints: map[cache.ObjectName][]string{}}
+	p := &Proxy{client: client, services: informer.GetIndexer(), web: web, stop: stop, endpoints: map[cache.ObjectName][]string{}}
 	p.running.Go(func() {
 		defer web.close()
 		informer.RunWithContext(ctx)
@@ -79,7 +82,7 @@ func (p *Proxy) Routes(service *corev1.Service) bool {
 // Node returns the host to attach at the addresses of the named node.
 func (p *Proxy) Node(name string) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
-		page := p.route(name, flow)
+		page := p.route(ctx, name, flow)
 		if page == nil {
 			return nil, network.Refused("port %d of node %s", flow.Port, name)
 		}
@@ -98,9 +101,9 @@ func (p *Proxy) NodeWithoutHealthPort(name string) network.Host {
 }
 
 // route returns what answers a flow on a node, or nil if nothing does.
-func (p *Proxy) route(node string, flow network.Flow) page {
+func (p *Proxy) route(ctx context.Context, node string, flow network.Flow) page {
 	if service := p.serviceAt(ingressKey(flow.To, flow.Port), nodePortKey(flow.Port)); service != nil {
-		if service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !p.hasEndpoint(service, node) || p.hasNoEndpoint(service) {
+		if !p.forwards(ctx, service, node, flow) {
 			return nil
 		}
 		return func(string) (int, string) {
@@ -108,8 +111,9 @@ func (p *Proxy) route(node string, flow network.Flow) page {
 		}
 	}
 	if service := p.serviceAt(healthCheckKey(flow.Port)); service != nil {
+		passes := p.passesCheck(ctx, service, node)
 		return func(string) (int, string) {
-			if !p.hasEndpoint(service, node) {
+			if !passes {
 				return http.StatusServiceUnavailable, "no local endpoint\n"
 			}
 			return http.StatusOK, "ok\n"

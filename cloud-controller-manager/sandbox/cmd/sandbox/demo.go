@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +28,7 @@ func demo(ctx context.Context, w *world) error {
 	}{
 		{"A Service gets a load balancer", s.create},
 		{"Traffic reaches every node", func(ctx context.Context) error { return s.reach(ctx, s.web.Address, initialNodes) }},
+		{"A typo stops the traffic, and `fairlead trace` finds it", s.trace},
 		{"A node joins", s.join},
 		{"Someone edits the load balancer in the console", s.disguise},
 		{"A Service adopts a load balancer that was made elsewhere", s.adopt},
@@ -104,6 +106,32 @@ func (s *story) reach(ctx context.Context, address string, nodes int) error {
 	return err
 }
 
+func (s *story) trace(ctx context.Context) error {
+	if err := s.show(ctx, "", "set", "selector", "service", "web", "app=wbe"); err != nil {
+		return err
+	}
+	err := s.await(ctx, func(ctx context.Context) error {
+		if _, err := s.curl(ctx, s.web.Address); err == nil {
+			return errors.New("the Service still answers")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	out, status, err := s.fairlead(ctx, "trace", "web")
+	if say("$ fairlead trace web\n%s", out); err != nil {
+		return err
+	}
+	if status != 1 || !strings.Contains(out, "stops at the endpoints") {
+		return fmt.Errorf("trace exited with %d, and was to blame the endpoints", status)
+	}
+	if err := s.show(ctx, "", "set", "selector", "service", "web", "app=web"); err != nil {
+		return err
+	}
+	return s.hear(ctx, s.web.Address, "web")
+}
+
 func (s *story) join(ctx context.Context) error {
 	if _, err := s.cluster.AddNode(ctx, fmt.Sprint("node-", initialNodes+1)); err != nil {
 		return err
@@ -139,7 +167,7 @@ func (s *story) adopt(ctx context.Context) (err error) {
 	key := s.cloud.Vocabulary().IDAnnotation
 	say("It is at %s. The new Service has the annotation\n%s: %s", s.adopted.Address, key, s.adopted.ID)
 	manifest := fmt.Sprintf(`{"apiVersion":"v1","kind":"Service","metadata":{"name":"shop","annotations":{%q:%q}},
-		"spec":{"type":"LoadBalancer","ports":[{"port":80}]}}`, key, s.adopted.ID)
+		"spec":{"type":"LoadBalancer","selector":{"app":"shop"},"ports":[{"port":80}]}}`, key, s.adopted.ID)
 	if err := s.show(ctx, manifest, "apply", "-f", "-"); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -81,6 +82,7 @@ func (w *world) start(ctx context.Context, command, cloudName string) error {
 		return err
 	}
 	w.cleanups = append(w.cleanups, w.controller.Stop)
+	w.runPods(ctx)
 	return w.await(ctx, w.cluster.Initialized)
 }
 
@@ -144,6 +146,23 @@ func (w *world) kubectl(ctx context.Context, stdin string, args ...string) (stri
 
 func (w *world) curl(ctx context.Context, address string) (string, error) {
 	return w.run(ctx, "", "curl", "-q", "-fsS", "--max-time", "5", "--noproxy", "", "--proxy", w.gateway.URL(), "http://"+address+"/")
+}
+
+// fairlead runs a command, and returns what it printed and its exit status.
+func (w *world) fairlead(ctx context.Context, args ...string) (string, int, error) {
+	binary, err := sandbox.Binary()
+	if err != nil {
+		return "", 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, append(args, "--kubeconfig="+w.cluster.Plane.Kubeconfig)...)
+	cmd.Env = sandbox.Confined(w.cluster.Settings.Env)
+	out, err := cmd.Output()
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		err = nil
+	}
+	return strings.TrimSpace(string(out)), cmd.ProcessState.ExitCode(), err
 }
 
 func (w *world) run(ctx context.Context, stdin, program string, args ...string) (string, error) {
