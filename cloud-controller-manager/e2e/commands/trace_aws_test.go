@@ -137,7 +137,6 @@ func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 			assert.Equal(t, 1, run.Code)
 			assert.Contains(t, run.Stdout, "✗ source ranges   TRAFFIC STOPS HERE")
 			assertFits(t, run.Stdout)
-			t.Log("\n" + run.Stdout)
 		})
 		w.Subtest("a missing permission gets no tick", func(t *testing.T, w *harness.World) {
 			restricted.World = w

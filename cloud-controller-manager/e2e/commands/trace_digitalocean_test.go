@@ -57,7 +57,6 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 	inGroup := harness.InGroup(neighbour.service.Namespace + "/edge")
 
 	runBreakages(w, []breakage{
-		common("REGIONAL_NETWORK", "deleted load balancer", network),
 		common("REGIONAL", "stale address", regional),
 		common("REGIONAL", "changed port", regional),
 		common("REGIONAL", "no target", regional),
@@ -94,6 +93,8 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 		{name: "a foreign firewall on one node", edits: []harness.Edit{network}, warnedAt: "firewall", text: "node-2: a rule of firewall security-team", do: func(s *subject) {
 			s.denyOn(s.port, "node-2")
 		}},
+		// The firewall takes no edit while it names a load balancer that is gone, so this comes late.
+		common("REGIONAL_NETWORK", "deleted load balancer", network),
 		{name: "droplets that are off", edits: []harness.Edit{regional}, hop: "targets", text: "status is off", do: func(s *subject) {
 			for _, machine := range s.Machines {
 				s.Cloud.StopMachine(machine.ID)
@@ -115,7 +116,6 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 			assert.Equal(t, 1, run.Code)
 			assert.Contains(t, run.Stdout, "of the old address stops at the firewall")
 			assertFits(t, run.Stdout)
-			t.Log("\n" + run.Stdout)
 		})
 		w.Subtest("what cannot be read gets no tick", func(t *testing.T, w *harness.World) {
 			neighbour.World = w

@@ -221,7 +221,6 @@ func runBreakages(w *harness.World, all []breakage, besides func()) {
 			assert.Equal(t, b.hop, out.Paths[0].BrokenAt, run.Stdout)
 			assert.Contains(t, out.hop(b.hop).Message, b.text)
 			assert.NotEmpty(t, out.hop(b.hop).Fix)
-			t.Log(out.hop(b.hop).Message)
 		})
 	}
 }
@@ -247,7 +246,7 @@ func clusterBreakages() map[string]breakage {
 			s.startPod(s.pod)
 			s.sync()
 		}},
-		"no target": {hop: "targets", text: "none", do: func(s *subject) {
+		"no target": {hop: "targets", text: "none is registered", do: func(s *subject) {
 			for _, machine := range s.Machines {
 				require.NoError(s.T, s.Cloud.RemoveTarget(s.Ctx, s.id, machine.ID))
 			}

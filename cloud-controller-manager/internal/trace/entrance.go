@@ -91,7 +91,7 @@ func (w *walk) sourceRanges() finding {
 	case w.lb.Firewalls.Err != nil:
 		return unread("the load balancer's firewall", w.lb.Firewalls.Err)
 	case a.refuses() && len(a.deniers) > 0:
-		return stops("Remove the rule that denies them", "%s denies %s", list(a.deniers), list(a.denied.texts()))
+		return stops("Remove the rule that denies them", "%s denies %s", a.deniers.names(), list(a.denied.texts()))
 	case a.refuses() && w.From.IsValid():
 		return stops(fix, "no rule of %s admits %s to %s/%d", own.names(), w.From, w.protocol, w.port.Port)
 	case a.refuses():

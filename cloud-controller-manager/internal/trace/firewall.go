@@ -3,6 +3,7 @@ package trace
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
@@ -12,8 +13,8 @@ const PeerMachines model.PeerKind = "machines"
 
 // Firewall is a cloud firewall or a security group, whoever made it.
 type Firewall struct {
-	// Name includes its kind, as in "security group sg-1".
-	Name        string
+	// Kind is the vendor's word, such as "security group". Name is empty for one that is part of a load balancer.
+	Kind, Name  string
 	Allow, Deny []model.Rule
 }
 
@@ -47,7 +48,7 @@ type admission struct {
 	named    bool
 	doubtful []string
 	// deniers are the firewalls that deny some of it.
-	deniers []string
+	deniers Firewalls
 }
 
 func (a admission) refuses() bool { return len(a.admitted) == 0 && len(a.doubtful) == 0 }
@@ -67,7 +68,7 @@ func (fs Firewalls) admit(f flow) (a admission) {
 		}
 		for _, rule := range firewall.Deny {
 			if denied := f.rangesIn(rule); len(denied) > 0 {
-				a.denied, a.deniers = append(a.denied, denied...), append(a.deniers, firewall.Name)
+				a.denied, a.deniers = append(a.denied, denied...), append(a.deniers, firewall)
 			}
 		}
 	}
@@ -97,11 +98,15 @@ func (f flow) rangesIn(rule model.Rule) Ranges {
 }
 
 func (fs Firewalls) names() string {
-	names := make([]string, len(fs))
-	for i, firewall := range fs {
-		names[i] = firewall.Name
+	var kind string
+	var names []string
+	for _, firewall := range fs {
+		kind, names = firewall.Kind, append(names, firewall.Name)
 	}
-	return list(names)
+	if len(model.Unique(names)) > 1 {
+		kind += "s"
+	}
+	return strings.TrimSpace(kind + " " + list(names))
 }
 
 func describePeer(peer model.Peer) string {

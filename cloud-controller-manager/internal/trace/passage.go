@@ -16,7 +16,7 @@ func (w *walk) firewall() finding {
 			// Whether that stops the traffic depends on the other targets, and on whether the cloud has noticed.
 			return warns(check.fix, "%s", check.message)
 		case traffic.status == OK && check.status == OK && len(t.Firewalls.Value) > 0:
-			return passes("%s, and to health checks on tcp/%d", traffic.message, t.checkPort())
+			return passes("%s, and tcp/%d to health checks", traffic.message, t.checkPort())
 		default:
 			return worst(traffic, check)
 		}
@@ -98,7 +98,7 @@ func (w *walk) fromLoadBalancer(t *target, protocol model.Protocol, number int, 
 
 func refusal(guards Firewalls, a admission, port, who string) finding {
 	if len(a.deniers) > 0 {
-		return stops("Remove that rule: it overrides every rule that allows the port", "a rule of %s denies %s to %s", list(a.deniers), port, who)
+		return stops("Remove that rule: it overrides every rule that allows the port", "a rule of %s denies %s to %s", a.deniers.names(), port, who)
 	}
 	return stops(fmt.Sprintf("Allow %s from %s there. If Fairlead manages these rules, check that the controller runs, and see `fairlead plan`", port, who),
 		"no rule of %s opens %s to %s", guards.names(), port, who)

@@ -38,7 +38,7 @@ func (w *walk) registered() finding {
 	if f.status == OK {
 		f.message = fmt.Sprintf("%d registered: %s", len(names), list(names))
 	} else if len(w.live) == 0 {
-		f.message = fmt.Sprintf("none of %d can take traffic: %s", len(names), f.message)
+		f.message = fmt.Sprintf("no registered target (%s) can take traffic: %s", list(names), f.message)
 	}
 	for _, pool := range w.listener.Pools {
 		if pool.Targets.Err != nil {

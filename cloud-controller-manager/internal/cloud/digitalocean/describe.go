@@ -54,7 +54,8 @@ func (a *account) Describe(ctx context.Context, id string, service *v1.Service) 
 				t.Firewalls.Value = append(t.Firewalls.Value, described[i])
 			}
 		}
-		t.Firewalls.Err, targets = firewallsErr, append(targets, t)
+		t.Firewalls.Err = firewallsErr
+		targets = append(targets, t)
 	}
 
 	for _, rule := range state.ForwardingRules {
@@ -94,7 +95,7 @@ func accessOf(state *godo.LoadBalancer) trace.Firewall {
 		}
 		return all
 	}
-	fw := trace.Firewall{Name: "the load balancer's firewall", Allow: rules(access.Allow), Deny: rules(access.Deny)}
+	fw := trace.Firewall{Kind: "the load balancer's firewall", Allow: rules(access.Allow), Deny: rules(access.Deny)}
 	if slices.Equal(access.Allow, loadbalancer.Nobody) {
 		fw.Allow = nil
 	}
@@ -107,7 +108,7 @@ func accessOf(state *godo.LoadBalancer) trace.Firewall {
 }
 
 func describeFirewall(fw *godo.Firewall) trace.Firewall {
-	described := trace.Firewall{Name: "firewall " + fw.Name}
+	described := trace.Firewall{Kind: "firewall", Name: fw.Name}
 	for _, rule := range rulesOf(fw) {
 		into := &described.Allow
 		if rule.deny {

@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -93,7 +93,7 @@ func (l *workloads) start(ctx context.Context, service v1.Service) error {
 			},
 			Spec: v1.PodSpec{NodeName: node.Name, Containers: []v1.Container{{Name: "web", Image: "web", Ports: containerPorts(service)}}},
 		}
-		err = errors.Join(err, k.Start(ctx, pod, l.addressFor(pod, node)), k.SetCondition(ctx, pod.Name, v1.ContainersReady, true))
+		err = errors.Join(err, k.Start(ctx, pod, l.addressFor(ctx, pod, node)), k.SetCondition(ctx, pod.Name, v1.ContainersReady, true))
 	}
 	return err
 }
@@ -115,9 +115,11 @@ func containerPorts(service v1.Service) (ports []v1.ContainerPort) {
 }
 
 // addressFor gives a pod on AWS an address in the VPC, so that it can be a target.
-func (l *workloads) addressFor(pod *v1.Pod, node v1.Node) netip.Addr {
+func (l *workloads) addressFor(ctx context.Context, pod *v1.Pod, node v1.Node) netip.Addr {
 	if aws, is := l.cluster.Cloud.(*sandbox.AWS); is {
-		if id := path.Base(node.Spec.ProviderID); strings.HasPrefix(id, "i-") {
+		id := path.Base(node.Spec.ProviderID)
+		found, err := aws.API.EC2().DescribeInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}})
+		if err == nil && len(found.Reservations) > 0 && len(found.Reservations[0].Instances[0].NetworkInterfaces) > 0 {
 			return aws.API.AddAddress(id, kubelet.Host(pod))
 		}
 	}

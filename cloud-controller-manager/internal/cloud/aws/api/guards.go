@@ -26,7 +26,7 @@ func (a *Account) Guards(ctx context.Context, ids []string) (guards trace.Firewa
 		found := map[string]trace.Firewall{}
 		for _, item := range listed.Items {
 			found[*item.GroupId] = trace.Firewall{
-				Name:  "security group " + *item.GroupId,
+				Kind: "security group", Name: *item.GroupId,
 				Allow: slices.Concat(a.rulesIn(item.IpPermissions, false), a.rulesIn(item.IpPermissionsEgress, true)),
 			}
 		}
