@@ -15,7 +15,7 @@ func (w *walk) firewall() finding {
 		case check.status == Broken:
 			// Whether that stops the traffic depends on the other targets, and on whether the cloud has noticed.
 			return warns(check.fix, "%s", check.message)
-		case traffic.status == OK && check.status == OK && len(t.Firewalls.Value) > 0:
+		case traffic.status == OK && check.status == OK && len(t.Firewalls.Value) > 0 && (t.checkPort() != t.Port || w.protocol != model.TCP):
 			return passes("%s, and tcp/%d to health checks", traffic.message, t.checkPort())
 		default:
 			return worst(traffic, check)

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -37,12 +38,17 @@ type workloads struct {
 
 func (w *world) runPods(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
-	w.cleanups = append(w.cleanups, stop)
+	var running sync.WaitGroup
+	w.cleanups = append(w.cleanups, running.Wait, stop)
 	w.cluster.Proxy.FollowEndpoints()
 	l := &workloads{cluster: w.cluster, seen: sets.New[types.UID](), last: netip.MustParseAddr("10.244.0.1")}
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		_ = l.step(ctx) // It lost a race with kubectl, and the next step sees the result.
-	}, podInterval)
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout) // A request that is cut short would be logged.
+			defer cancel()
+			_ = l.step(ctx) // It lost a race with kubectl, and the next step sees the result.
+		}, podInterval)
+	})
 }
 
 func selects(service v1.Service, pod v1.Pod) bool {
