@@ -87,7 +87,7 @@ func (s *scene) allow(rules ...model.Rule) {
 }
 
 func (s *scene) admit(peers ...model.Peer) {
-	s.lb().Firewalls.Value[0].Allow = append(tcp(80, peers...), letsOut)
+	s.lb().Firewalls.Value[0].Allow = slices.Concat(tcp(80, peers...), []model.Rule{letsOut})
 }
 
 func (s *scene) report(health model.Health) {

@@ -156,8 +156,11 @@ func TestRangesAgreeWithTheirAddresses(t *testing.T) {
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		var a, b Ranges
-		for range 4 {
-			a, b = b, append(a, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(r.IntN(256))}), 23+r.IntN(10)).Masked())
+		prefix := func() netip.Prefix {
+			return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(r.IntN(256))}), 23+r.IntN(10)).Masked()
+		}
+		for range 2 {
+			a, b = append(a, prefix()), append(b, prefix())
 		}
 		both, rest := a.within(b), a.without(b)
 		for last := range 256 {
