@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -86,7 +87,10 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 			w.T.Helper()
 			w.Await("status finds it well", func() error {
 				run = w.FromLaptop(nil, append([]string{"status"}, args...)...)
-				return cmp.Or(harness.Same(true, strings.Contains(run.Stdout, "default/web")), harness.Same(0, run.Code))
+				if run.Code != 0 || !strings.Contains(run.Stdout, "default/web") {
+					return errors.New(run.Stdout + run.Stderr)
+				}
+				return nil
 			})
 			return run
 		}
@@ -166,7 +170,7 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 			})
 			assert.Contains(t, both.Stderr, "=blue")
 			assert.NotRegexp(t, "--controllers|--load-balancer-class", both.Stderr)
-			awaitWell(w, "--installation=cloud-controller-manager")
+			awaitWell(w, "web", "--installation=cloud-controller-manager")
 			assert.Contains(t, w.FromLaptop(nil, "status", "--installation=third").Stderr, `--installation is "third", but the cluster has: `)
 		})
 
