@@ -37,6 +37,7 @@ func printStatus(out *terminal.Printer, result statusResult) {
 		out.Line(terminal.Plain.Text("Found no Service that is Fairlead's to serve."))
 		return
 	}
+	out.Reword = nil // The notes are reworded before they are wrapped, or they would outgrow the width.
 	header, records := result.table(true)
 	if terminal.WidthOf(header, records) > statusWidth {
 		header, records = result.table(false)
@@ -84,7 +85,7 @@ func (r statusResult) table(inColumns bool) (header []string, records []terminal
 }
 
 func printNote(out *terminal.Printer, name, note string) {
-	for i, line := range wrapWords(name+" "+note, statusWidth-len(indent)) {
+	for i, line := range wrapWords(name+" "+asInvoked(note), statusWidth-len(indent)) {
 		if rest, named := strings.CutPrefix(line, name); i == 0 && named {
 			out.Line(terminal.Bold.Text(name), terminal.Plain.Text(rest))
 		} else {
