@@ -12,6 +12,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/apis/v1alpha1"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/resources"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
@@ -35,7 +36,9 @@ type noRecords struct{ targets.Records }
 func (noRecords) Members(string) sets.Set[string] { return nil }
 
 // All returns the cached bindings of both kinds.
-func (c *Controller) All() []*binding { return slices.Concat(c.own.List(""), c.lbc.List("")) }
+func (c *Controller) All() []*v1alpha1.TargetGroupBinding {
+	return slices.Concat(c.own.List(""), c.lbc.List(""))
+}
 
 // ListForbidden reports whether bindings of a kind that is served may exist unseen.
 func (c *Controller) ListForbidden() bool {
