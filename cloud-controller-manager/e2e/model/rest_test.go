@@ -276,6 +276,7 @@ func (m *modelRig) checkLeases() error {
 		kind := lease.Labels["fairlead.dev/record"]
 		holders[kind] = append(holders[kind], ptr.Deref(lease.Spec.HolderIdentity, lease.Name))
 	}
+	delete(holders, "released")    // One outlasts its load balancer until the next count of orphans.
 	delete(holders, "certificate") // checkUploads judges these.
 	for kind, held := range holders {
 		if len(held) > most[kind] {

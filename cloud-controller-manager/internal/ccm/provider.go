@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/binding"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/loadbalancer"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/installation"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/machines"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/orphans"
@@ -51,14 +53,18 @@ type Options struct {
 	OrphanInterval time.Duration
 	// LeaderMigration is set if the leader takes a second Lease after the first.
 	LeaderMigration bool
+	// Installation is the name under which the leader shows itself to the commands, and Flags are those that they need.
+	Installation string
+	Flags        model.Settings
 }
 
 // Provider is the cloudprovider.Interface of every cloud. It is built on all
 // replicas, and comes to life only on the leader.
 type Provider struct {
-	name    string
-	account cloud.Account
-	options Options
+	name     string
+	account  cloud.Account
+	options  Options
+	releases releases
 
 	config   *rest.Config
 	client   kubernetes.Interface
@@ -83,7 +89,7 @@ var (
 
 // New returns the provider for an account.
 func New(name string, account cloud.Account, options Options) *Provider {
-	return &Provider{name: name, account: account, options: options, ready: make(chan struct{})}
+	return &Provider{name: name, account: account, options: options, releases: newReleases(), ready: make(chan struct{})}
 }
 
 // Initialize implements cloudprovider.Interface.
@@ -105,7 +111,7 @@ func (p *Provider) SetInformers(factory informers.SharedInformerFactory) {
 			utilruntime.Must(services.Informer().SetTransform(trim))
 		}
 		p.machines = machines.NewDirectory(p.account, nodes.Lister())
-		p.events.Recorder = p.newRecorder(wait.ContextForChannel(p.stop))
+		p.events.Recorder = releaseRecorder{p.newRecorder(wait.ContextForChannel(p.stop)), p.releases}
 	})
 	// Until the second Lease is ours, its holder may be serving the load balancers.
 	if holdsAll := p.leasesHeld.Add(1) > 1 || !o.LeaderMigration; serves && holdsAll {
@@ -176,6 +182,10 @@ func (p *Provider) start(ctx context.Context, services coreinformers.TypedServic
 	klog.InfoS("Serving load balancers", "version", version.Get().Version, "clusterID", p.reconciler.ClusterID,
 		"classless", p.options.Scope.Classless, "classes", p.options.Scope.Classes, "external", p.options.ExternalServices)
 	close(p.ready)
+	installation.Announce(ctx, p.config, installation.Record{
+		Name: p.options.Installation, Version: version.Get().Version, ClusterID: p.reconciler.ClusterID,
+		Settings: slices.Concat(p.options.Flags, p.account.Profile().Portable),
+	})
 }
 
 func (p *Provider) startControllers(ctx context.Context, services coreinformers.TypedServiceInformer, nodes coreinformers.TypedNodeInformer) error {

@@ -60,6 +60,18 @@ const (
 	LoadBalancerUnavailable Reason = "LoadBalancerUnavailable"
 )
 
+// Reasons on the condition LoadBalancerServing, besides some of those above.
+const (
+	Serving            Reason = "Serving"
+	NoListener         Reason = "NoListener"
+	NoEndpoints        Reason = "NoEndpoints"
+	NoHealthyTargets   Reason = "NoHealthyTargets"
+	CertificateExpired Reason = "CertificateExpired"
+	// FirewallBlocked is found only by the commands, which read every firewall.
+	FirewallBlocked Reason = "FirewallBlocked"
+	NotChecked      Reason = "NotChecked"
+)
+
 // Reasons on Normal events.
 const (
 	LoadBalancerCreated  Reason = "LoadBalancerCreated"

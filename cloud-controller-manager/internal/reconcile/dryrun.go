@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,8 +15,10 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/certificates"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/firewall"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/ownership"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/plan"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/report"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
 // dryRunWorkers is enough to fill the calls that read many resources at once.
@@ -44,6 +47,8 @@ type DryRun struct {
 	Addons []model.Addon
 	// Certificates are those that its listeners have now.
 	Certificates []certificates.Served
+	// Observed is nil unless LoadBalancer is set. It shows the way to the targets as it is now.
+	Observed *serving.Observed
 	// Group is NAMESPACE/GROUP for a Service that is in one, or asks for one.
 	Group string
 	// Replacement is set while the Service moves from one load balancer to another.
@@ -80,12 +85,14 @@ func (r *Reconciler) simulate(ctx context.Context, service *v1.Service) simulate
 func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
 	var p *pass
 	var plans []simulated
+	began := time.Now()
 	if r.moves(service) {
 		p = r.sketchOf(ctx, service)
 		plans = p.journal.concerning(service.UID)
 	} else {
 		plans = []simulated{r.simulate(ctx, service)}
 		p = plans[0].pass
+		p.noteSights(plans[0].planned, plans[0].result)
 	}
 	if slices.ContainsFunc(p.steps.Merged().Errors, func(err error) bool { return calls.Is(err, calls.Throttled) || calls.Is(err, calls.Unavailable) }) {
 		return false // A cloud that cannot be read shows no drift, and needs no extra calls.
@@ -96,6 +103,7 @@ func (r *Reconciler) Drifted(ctx context.Context, service *v1.Service) bool {
 	for _, s := range plans {
 		s.noteServed(s.planned, s.result, s.servedNow()) // The cloud may have renewed a certificate of its own.
 	}
+	r.noteUndrifted(service, p.seen, began)
 	return false
 }
 
@@ -125,27 +133,28 @@ func (r *Reconciler) Status(ctx context.Context, service *v1.Service) (_ *v1.Loa
 }
 
 // DryRun plans for each subject, on listings that all share, and then for the
-// firewalls. shared is what would change there for no one Service.
-func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress func()) (each []DryRun, shared DryRun) {
-	ctx = calls.WithSnapshot(ctx)
+// firewalls. It adds their rules to the drafts. shared is what would change there for no one owner.
+func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress func(), drafts ...*Draft) (each []DryRun, shared DryRun) {
+	ctx, r = calls.WithSnapshot(ctx), r.withOutlook(subjects)
 	all, moves := make([]simulated, len(subjects)), make([]*pass, len(subjects))
-	run := func(founders bool) {
+	turns := make([]turn, len(subjects))
+	for i, subject := range subjects {
+		turns[i] = r.turnOf(subject.Service)
+	}
+	for now := range turnsInAll {
 		workqueue.ParallelizeUntil(context.WithoutCancel(ctx), dryRunWorkers, len(subjects), func(i int) {
 			service := subjects[i].Service
-			if (groupOf(service) != "" && r.mayFound(service)) != founders {
+			if turns[i] != now {
 				return
 			}
 			defer progress()
 			if r.moves(service) {
 				moves[i] = r.sketchOf(ctx, service)
-			} else {
-				all[i] = r.simulate(ctx, service)
+			} else if all[i] = r.simulate(ctx, service); all[i].releases() {
+				r.outlook.released.Store(service.UID, true)
 			}
 		})
 	}
-	// Those that join a group would otherwise only wait for its founder.
-	run(true)
-	run(false)
 
 	intents, adopters := map[types.UID]firewall.Intent{}, map[string]*v1.Service{}
 	for i, subject := range subjects {
@@ -167,6 +176,10 @@ func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress fu
 		intents[uid] = s.intent(subject.Live)
 	}
 
+	for _, draft := range drafts {
+		intents[draft.Owner] = firewall.Intent{Needs: draft.Needs, Changing: draft.Edited, StandIn: true}
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, PassTimeout)
 	defer cancel()
 	rules, told := r.Firewall.DryRun(ctx, intents), map[types.UID]types.NamespacedName{}
@@ -177,7 +190,36 @@ func (r *Reconciler) DryRun(ctx context.Context, subjects []Subject, progress fu
 			each = append(each, s.describe(rules[s.service.UID]))
 		}
 	}
+	for _, draft := range drafts {
+		draft.Changes = append(draft.Changes, rules[draft.Owner].Ops...)
+		draft.Fail(plan.Step{Subject: plan.Firewall, Errors: rules[draft.Owner].Errors})
+	}
 	return each, DryRun{Changes: rules[""].Ops, Notices: rules[""].Notices, Problems: report.Problems(plan.Step{Subject: plan.Firewall, Errors: rules[""].Errors})}
+}
+
+// turn orders the Services in a dry run. Each could otherwise only be told to wait for one of an earlier turn.
+type turn int
+
+const (
+	leavers turn = iota
+	founders
+	others
+	turnsInAll
+)
+
+func (r *Reconciler) turnOf(service *v1.Service) turn {
+	switch {
+	case groupOf(service) != "" && r.mayFound(service):
+		return founders
+	case !r.Wants(service) && !r.moves(service):
+		return leavers
+	default:
+		return others
+	}
+}
+
+func (s simulated) releases() bool {
+	return s.decision.Verdict == ownership.Release && len(s.steps.Merged().Errors) == 0
 }
 
 func (s simulated) intent(live *v1.Service) firewall.Intent {
@@ -200,6 +242,7 @@ func (s simulated) refused(err error) simulated {
 
 func (s simulated) describe(rules *firewall.Planned) DryRun {
 	run := s.describePlan(rules, func(plan.Op) bool { return true })
+	run.Observed = s.sightNow(nameOf(s.service))
 	run.Addons = s.steps[plan.Addon].Addons
 	s.steps[plan.Firewall].Add(nil, rules.Errors)
 	rules.Errors, run.Problems = s.steps[plan.Firewall].Errors, report.Problems(s.steps[:]...)
@@ -207,6 +250,14 @@ func (s simulated) describe(rules *firewall.Planned) DryRun {
 		run.Changes = append(run.Changes, publishing(s.service.Status.LoadBalancer, s.status)...)
 	}
 	return run
+}
+
+// sightNow is nil if there is no load balancer to see.
+func (s simulated) sightNow(member types.NamespacedName) *serving.Observed {
+	if s.lb == nil || s.removing {
+		return nil
+	}
+	return new(s.sight(s.planned, unexecuted(s.planned), member, s.result.Steps))
 }
 
 func publishing(before, after v1.LoadBalancerStatus) []plan.Op {

@@ -99,8 +99,9 @@ func (p *pass) find(ctx context.Context, o *observation) (err error) {
 	if bound.ID != "" {
 		// An ID that a controller wrote is stale, not edited.
 		if o.lb, err = p.lookup(ctx, bound.ID, &o.evidence); o.lb != nil && !strings.EqualFold(m.ID, bound.ID) && m.Pinned() {
-			o.idChange = model.Refuse(model.IDChangeRefused,
-				"the Service is bound to load balancer %s, so %s cannot change to %q; remove the annotation, or re-create the Service", bound.ID, m.IDKey, m.ID)
+			o.idChange = model.Explained(model.Refuse(model.IDChangeRefused,
+				"the Service already uses load balancer %s, so %s cannot change to %q; remove the annotation, or re-create the Service", bound.ID, m.IDKey, m.ID),
+				"Traffic is not affected")
 		}
 		if o.lb != nil || err != nil {
 			return err
@@ -239,7 +240,7 @@ func (p *pass) checkName(reserver types.UID) error {
 			continue
 		}
 		if _, bound := p.Records.By(rival.UID); bound || reserver == rival.UID || reserver != p.service.UID && p.Serves(rival) && ownership.Senior(rival, p.service) {
-			return model.Refuse(model.OwnershipConflict, "the name %q belongs to Service %s/%s", p.member.Name, rival.Namespace, rival.Name)
+			return model.Refuse(model.OwnershipConflict, "the name %q belongs to Service %s/%s; choose another name", p.member.Name, rival.Namespace, rival.Name)
 		}
 	}
 	return nil
@@ -260,7 +261,7 @@ func (p *pass) unusable(lb LoadBalancer) error {
 
 // competes reports whether another Service is in a position to hold a load balancer.
 func (p *pass) competes(service *v1.Service) bool {
-	return (service.Spec.Type == v1.ServiceTypeLoadBalancer || p.Holds(service)) && !p.OptionsOf(service).Disowned
+	return (service.Spec.Type == v1.ServiceTypeLoadBalancer || p.Holds(service)) && !p.outlook.releases(service.UID) && !p.OptionsOf(service).Disowned
 }
 
 func (p *pass) otherServices() []*v1.Service {

@@ -80,6 +80,9 @@ type Config struct {
 	Client   kubernetes.Interface
 	Services corelisters.ServiceLister
 	Events   report.Events
+
+	// outlook is set in a dry run.
+	outlook *outlook
 }
 
 // Reconciler runs passes, one at a time for each Service.
@@ -88,6 +91,8 @@ type Reconciler struct {
 	conventions Conventions
 	// RosterChanged is told of each Service that needs a pass for GroupChanged. It must not wait for that.
 	RosterChanged func(*v1.Service)
+	// Serving is nil if passes are to leave the condition LoadBalancerServing alone, as dry runs do.
+	Serving *Serving
 	// caches are the Services', and rosters those of rosters, by their keys.
 	caches, rosters passCaches
 	crowd           calls.Crowd
@@ -355,7 +360,7 @@ func (r *Reconciler) SyncFirewalls(ctx context.Context, reread bool) (degraded [
 		case r.Serves(service):
 			degraded = append(degraded, service)
 		default:
-			r.Events.Emit(service, v1.EventTypeWarning, model.ReasonOf(found.Errors[0], model.FirewallFailed), report.Joined(found.Errors...))
+			r.Events.Steps(service, false, plan.Step{Subject: plan.Firewall, Errors: found.Errors})
 			errs = append(errs, found.Errors...)
 		}
 	}

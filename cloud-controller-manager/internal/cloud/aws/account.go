@@ -39,7 +39,7 @@ func Connect(ctx context.Context, configPath, clusterName string, settings Setti
 }
 
 func (a *account) Profile() cloud.Profile {
-	return cloud.Profile{ClusterID: a.ClusterID, DriftInterval: api.DriftInterval}
+	return cloud.Profile{ClusterID: a.ClusterID, DriftInterval: api.DriftInterval, Portable: a.Portable()}
 }
 
 // LoadBalancers ignores its argument, which is the ID that Profile gave.
@@ -53,7 +53,7 @@ func (*account) Conventions() reconcile.Conventions {
 }
 
 // Offline returns a cloud that can only parse Services.
-func Offline(configPath string, settings Settings) (reconcile.Cloud, error) {
+func Offline(configPath string, settings Settings) (cloud.Offline, error) {
 	cfg, err := api.ReadConfig(configPath, settings)
 	return &account{&api.Account{Config: cfg}}, err
 }

@@ -113,6 +113,12 @@ func (c *Controller[T]) Get(namespace, name string) (object T, exists bool) {
 	return object, exists
 }
 
+// Assume puts an object in the cache as if it were applied. It is for a dry run.
+func (c *Controller[T]) Assume(object T) {
+	_, _ = c.kind.complete(object)           // It never fails.
+	_ = c.informer.GetStore().Update(object) // It fails only for what is not an API object.
+}
+
 // sync runs a pass, and sees to whatever must follow it.
 func (c *Controller[T]) sync(ctx context.Context, key cache.ObjectName, reconciler Reconciler[T]) {
 	began := time.Now()

@@ -15,12 +15,7 @@ const AnyPrincipal = "*"
 var (
 	principal = a.Matching(`\*|arn:[a-z-]+:iam::\d{12}:(root|(user|role)/[\w+=.@-]+)`, "`*`, or the ARN of an account's root, a user or a role, without a path")
 	// privateDNSName may be a wildcard.
-	privateDNSName = a.Format[string]{Accepts: "a domain name", Parse: func(text string) (string, error) {
-		if domain, err := a.Hostname.Parse(strings.TrimPrefix(text, "*.")); err != nil || !strings.Contains(domain, ".") {
-			return "", a.ErrMalformed
-		}
-		return strings.ToLower(text), nil
-	}}
+	privateDNSName = a.Lower(a.Verbatim(a.After(`(\*\.)?`, a.Except(a.Except(a.Subdomain, a.Address), a.Matching(`[^.]*`, ""))))).Described("a domain name")
 )
 
 // PrivateLink.
@@ -49,7 +44,7 @@ func parseEndpointService(r *a.Reader) EndpointService {
 		return EndpointService{Wanted: true, Principals: model.Unique(KeyPrincipals.Get(r)), AcceptsAll: !keyAcceptance.Get(r), DNSName: keyPrivateDNS.Get(r)}
 	}
 	for _, key := range []a.Named{KeyPrincipals, keyAcceptance, keyPrivateDNS} {
-		r.NoEffect(key, KeyEndpointService.Name()+" is not true")
+		r.NoEffect(key, KeyEndpointService.Name()+" is not true; set that, or remove this annotation")
 	}
 	return EndpointService{}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/annotations"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
 // Settings hold for all of a cluster's Services. The zero value has the defaults.
@@ -43,6 +44,8 @@ type Settings struct {
 
 	// SharedProbe is nil unless all Services check kube-proxy. It comes from the cloud config.
 	SharedProbe *Probe
+	// Inherited holds what a command has taken from the installed controller, for the keys that the cloud config leaves out.
+	Inherited model.Settings
 }
 
 // Register adds the flags. All but the first have the names and meanings of the AWS Load Balancer Controller's.
@@ -90,7 +93,12 @@ func (s *Settings) GivenBackend() string {
 
 func (s *Settings) addDefaultTags(tags map[string]string) error {
 	s.DefaultTags = s.DefaultTags.With(tags)
-	return errors.Join(checkTags(tags), s.checkExternalTags())
+	for _, key := range resource.Tags(tags).Keys() {
+		if why := tagList.Breach(key + "=" + tags[key]); why != "" {
+			return fmt.Errorf("cannot use the tag %q: %s", key, why)
+		}
+	}
+	return s.checkExternalTags()
 }
 
 func (s *Settings) addExternalTags(keys []string) error {
@@ -114,9 +122,9 @@ func (s *Settings) tagsFor(own resource.Tags, r *annotations.Reader) resource.Ta
 	maps.DeleteFunc(own, func(key, value string) bool {
 		what, external := fmt.Sprintf("%q in %s", key, KeyTags.Name()), slices.Contains(s.ExternalTags, key)
 		if fixed, set := s.DefaultTags[key]; set && fixed != value {
-			r.Unused(what, "--default-tags gives it another value")
+			r.Unused(what, "--default-tags gives it another value; remove it from the annotation")
 		} else if external {
-			r.Unused(what, "--external-managed-tags leaves it to something else")
+			r.Unused(what, "--external-managed-tags leaves it to something else; remove it from the annotation")
 		}
 		return external
 	})

@@ -2,8 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -104,15 +102,13 @@ type Targets struct {
 
 // parseCommon reads what both kinds of load balancer take.
 func parseCommon(service *v1.Service, r *annotations.Reader, defaults resource.Controller, settings *Settings) LoadBalancer {
-	s := LoadBalancer{Kind: StatedKind(service, r), Defaults: defaults, Name: KeyName.Get(r), Tags: settings.tagsFor(parseTags(r), r)}
+	s := LoadBalancer{Kind: StatedKind(service, r), Defaults: defaults, Name: KeyName.Enforce(r), Tags: settings.tagsFor(KeyTags.Enforce(r), r)}
 	s.ExternalTags, s.defaultScheme = settings.ExternalTags, settings.DefaultScheme
-	if strings.HasPrefix(s.Name, "internal-") {
-		r.Invalid(KeyName, `AWS allows no name that starts with "internal-"`)
-	}
 	s.Scheme = parseScheme(r, defaults)
 	s.schemeInDoubt = !r.States(KeyScheme) && InternalScheme(KeyInternal.Get(r), resource.CPA) != InternalScheme(KeyInternal.Get(r), resource.LBC)
 	s.Access, s.EndpointService = parseAccess(service, r, defaults), parseEndpointService(r)
 	s.TLS = parseTLS(service, r, defaults)
+	checkAttributes(r)
 	return s
 }
 
@@ -144,7 +140,7 @@ func Parse(service *v1.Service, r *annotations.Reader, settings *Settings) LoadB
 		r.NoEffect(key, classicOnly)
 	}
 	if service.Spec.LoadBalancerIP != "" {
-		r.Unused("spec.loadBalancerIP", "use "+KeyEIPs.Name()+" or "+KeyPrivateIPs.Name())
+		r.Unused("spec.loadBalancerIP", "it does not choose the load balancer's address; use "+KeyEIPs.Name()+" or "+KeyPrivateIPs.Name())
 	}
 	return s
 }
@@ -185,30 +181,10 @@ func InternalScheme(text string, defaults resource.Controller) elbtypes.LoadBala
 	}
 }
 
-func parseTags(r *annotations.Reader) resource.Tags {
-	extra := resource.Tags(KeyTags.Get(r))
-	if err := checkTags(extra); err != nil {
-		r.Invalid(KeyTags, err.Error())
-	}
-	return extra
-}
-
-func checkTags(tags resource.Tags) error {
-	const longestKey, longestValue = 128, 256
-	for _, key := range tags.Keys() {
-		if strings.HasPrefix(key, resource.OwnTagPrefix) || strings.HasPrefix(strings.ToLower(key), "aws:") {
-			return fmt.Errorf("the key %q is reserved", key)
-		} else if len([]rune(key)) > longestKey || len([]rune(tags[key])) > longestValue {
-			return errors.New("AWS allows keys of up to 128 characters, and values of up to 256")
-		}
-	}
-	return nil
-}
-
 func parsePlacement(r *annotations.Reader, scheme elbtypes.LoadBalancerSchemeEnum) Placement {
 	p := Placement{
 		Subnets: KeySubnets.Get(r), EIPs: KeyEIPs.Get(r),
-		PrivateIPs: KeyPrivateIPs.Get(r), IPv6Addresses: KeyIPv6Addresses.Get(r), NATPrefixes: KeyNATPrefixes.Get(r),
+		PrivateIPs: KeyPrivateIPs.Enforce(r), IPv6Addresses: KeyIPv6Addresses.Enforce(r), NATPrefixes: KeyNATPrefixes.Get(r),
 	}
 	if value, set := keyAddressType.Lookup(r); set {
 		p.AddressType = value
@@ -222,21 +198,15 @@ func parsePlacement(r *annotations.Reader, scheme elbtypes.LoadBalancerSchemeEnu
 	if len(p.PrivateIPs) > 0 && scheme == InternetFacing {
 		r.Invalid(KeyPrivateIPs, "only an internal load balancer takes private addresses")
 	}
-	if slices.ContainsFunc(p.PrivateIPs, netip.Addr.Is6) {
-		r.Invalid(KeyPrivateIPs, "want IPv4 addresses")
-	}
-	if slices.ContainsFunc(p.IPv6Addresses, netip.Addr.Is4) {
-		r.Invalid(KeyIPv6Addresses, "want IPv6 addresses")
-	}
 	if p.AddressType != DualStack && !r.Bad(keyAddressType) {
-		r.NoEffect(KeyIPv6Addresses, keyAddressType.Name()+" is not dualstack")
+		r.NoEffect(KeyIPv6Addresses, keyAddressType.Name()+" is not dualstack; set that, or remove this annotation")
 		if p.SourceNAT == elbtypes.EnablePrefixForIpv6SourceNatEnumOn {
 			r.Invalid(keySourceNAT, "it needs "+keyAddressType.Name()+": dualstack")
 		}
 		p.IPv6Addresses = nil
 	}
 	if p.SourceNAT != elbtypes.EnablePrefixForIpv6SourceNatEnumOn {
-		r.NoEffect(KeyNATPrefixes, keySourceNAT.Name()+" is not on")
+		r.NoEffect(KeyNATPrefixes, keySourceNAT.Name()+" is not on; set that, or remove this annotation")
 		p.NATPrefixes = nil
 	}
 	return p
@@ -249,7 +219,7 @@ func parseAccess(service *v1.Service, r *annotations.Reader, defaults resource.C
 	}
 	if len(service.Spec.LoadBalancerSourceRanges) > 0 {
 		a.Ranges = annotations.SourceRanges(service, r)
-		r.NoEffect(keySourceRanges, "spec.loadBalancerSourceRanges replaces it")
+		r.NoEffect(keySourceRanges, "spec.loadBalancerSourceRanges replaces it; remove the annotation")
 	} else {
 		a.Ranges = keySourceRanges.Get(r)
 	}
@@ -275,8 +245,8 @@ func parseAttributes(r *annotations.Reader) Attributes {
 		wanted[AttributeAccessLog] = strconv.FormatBool(logging)
 	}
 	if !logging {
-		r.NoEffect(keyLogBucket, keyAccessLog.Name()+" is not true")
-		r.NoEffect(keyLogPrefix, keyAccessLog.Name()+" is not true")
+		r.NoEffect(keyLogBucket, keyAccessLog.Name()+" is not true, so this sets up no access log; set that, or remove this annotation")
+		r.NoEffect(keyLogPrefix, keyAccessLog.Name()+" is not true, so this sets up no access log; set that, or remove this annotation")
 		return wanted.normalized()
 	}
 	wanted[attributeLogPrefix] = cmp.Or(keyLogPrefix.Get(r), wanted[attributeLogPrefix])
@@ -302,14 +272,14 @@ func parseTargets(service *v1.Service, r *annotations.Reader, s LoadBalancer, ip
 	t.Shared = t.Shared || r.Bad(keyMultiCluster)
 	if _, stated := KeyTargetType.Lookup(r); ipByType {
 		if stated && t.Kind != IPTarget {
-			r.NoEffect(KeyTargetType, "the type nlb-ip means IP targets")
+			r.NoEffect(KeyTargetType, "the type nlb-ip means IP targets, so traffic goes straight to the pods; remove it, or use the type external")
 		}
 		t.Kind = IPTarget
 	} else if !stated {
 		t.Kind, t.Unstated = cmp.Or(byDefault, t.Kind), true
 	}
 	if t.Kind == IPTarget {
-		r.NoEffect(keyNodeLabels, "the targets are pods")
+		r.NoEffect(keyNodeLabels, "the targets are pods, on whichever node they run; remove it")
 	}
 	families, policy := service.Spec.IPFamilies, ptr.Deref(service.Spec.IPFamilyPolicy, v1.IPFamilyPolicyRequireDualStack)
 	switch hasIPv6 := slices.Contains(families, v1.IPv6Protocol); {

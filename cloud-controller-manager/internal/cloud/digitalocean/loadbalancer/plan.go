@@ -87,6 +87,7 @@ func (o *Observation) Plan(p *plan.Plan) {
 		l, _, _ = o.draft() // PlanCreation has reported any error.
 		observed = TargetsOf(l.State.DropletIDs)
 	}
+	defer o.noteForwardings(p, l)
 	if p.Fail(plan.LoadBalancer, o.misplaced()) != 0 {
 		p.Fail(plan.Targets, o.misplaced())
 		p.Declare(model.Needs{KeepPrevious: true})
@@ -270,7 +271,7 @@ func (o *Observation) PlanCreation(p *plan.Plan) (plan.ID, model.Info, error) {
 		{Name: "region", To: wanted.Region}, {Name: "VPC", To: wanted.VPCUUID}, {Name: "subnet", To: wanted.VPCSubnetUUID}, {Name: "IP", To: wanted.IP},
 	}
 	for _, s := range describeSettings(wanted) {
-		if s.name != "name" && s.value != "false" && (s.name != "idle timeout" || s.value != strconv.Itoa(defaultIdleTimeout)) {
+		if s.name != "name" && s.value != "false" && (s.name != "idle timeout" || s.value != fmt.Sprint(defaultIdleTimeout, "s")) {
 			settings = append(settings, plan.Setting{Name: s.name, To: s.value})
 		}
 	}
