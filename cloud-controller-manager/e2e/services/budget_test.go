@@ -37,6 +37,16 @@ func begunBy(listing string) func(bench.Result) int {
 // spreadOut counts them by how far apart the writes were, where one listing serves all purposes.
 func spreadOut(result bench.Result) int { return 1 + int(result.Spread/(400*time.Millisecond)) }
 
+// healthPolls allows for a slow run, which lasts into the polls for first health. Only Services that have endpoints get those.
+func healthPolls(work bench.Workload, lasted time.Duration) (polls int) {
+	// This is the default health check's interval times its healthy threshold.
+	const first = 30 * time.Second
+	for at := first; work.PodsPerService > 0 && at <= lasted; at = 2*at + first {
+		polls += work.Services
+	}
+	return polls
+}
+
 func TestCallBudgets(t *testing.T) {
 	t.Parallel()
 	classics, groups := begunBy("classic:DescribeLoadBalancers"), begunBy("DescribeSecurityGroups")
@@ -65,6 +75,7 @@ func TestCallBudgets(t *testing.T) {
 			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second}
 
 			var results []bench.Result
+			began := time.Now()
 			require.NoError(t, run.Measure(t.Context(), func(result bench.Result) { results = append(results, result) }))
 			require.Len(t, results, len(test.budgets))
 			for i, result := range results {
@@ -72,6 +83,7 @@ func TestCallBudgets(t *testing.T) {
 				for _, op := range result.Calls.Ops() {
 					counts[op]++
 				}
+				allowed += min(healthPolls(test.work, time.Since(began)), counts["DescribeTargetHealth"])
 				t.Logf("%s: %d calls of %d allowed: %v", result.Phase, len(result.Calls), allowed, counts)
 				assert.LessOrEqual(t, len(result.Calls), allowed, result.Phase)
 				if test.work.Phases[i].Key == bench.Restart.Key {
