@@ -69,16 +69,19 @@ spec:
         !(variables.claimed && variables.claim.contains('"key":"service.beta.kubernetes.io/aws-load-balancer-nlb-target-type"'))
     - name: asksForPods
       expression: variables.kind.matches('(?i)^nlb-ip$') || variables.statesTargets && variables.targets.matches('(?i)^ip$')
+    # What a Service asks for may not happen while its load balancer has a failure.
+    - name: failing
+      expression: |-
+        params.?status.?conditions.orValue([]).exists(c, c.type == 'LoadBalancerReady' && c.status == 'False' && c.reason != 'Provisioning')
     # A Network Load Balancer keeps the kind of targets that it has, whatever the default is now.
     - name: hasPods
       expression: |-
         variables.claim.contains('"id":"arn:') &&
         (variables.asksForPods || !variables.statesTargets && variables.claim.contains('"unstatedPods":true'))
-    # It has no load balancer to take over, and Fairlead has not refused it.
+    # It has no load balancer to take over.
     - name: isNew
       expression: |-
-        variables.id == '' && size(params.?status.?loadBalancer.?ingress.orValue([])) == 0 &&
-        !params.?status.?conditions.orValue([]).exists(c, c.type == 'LoadBalancerReady' && c.status == 'False' && c.reason != 'Provisioning')
+        variables.id == '' && size(params.?status.?loadBalancer.?ingress.orValue([])) == 0
     - name: podsByDefault
       expression: |-
         false
@@ -90,7 +93,7 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
-          !(variables.hasAPort && (variables.claimed ? variables.hasPods : variables.willHavePods)) ? [] :
+          !(variables.hasAPort && !variables.failing && (variables.claimed ? variables.hasPods : variables.willHavePods)) ? [] :
           has(object.spec.readinessGates) && size(object.spec.readinessGates) > 0 ?
             [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'fairlead.dev/target-healthy'}}] :
             [JSONPatch{op: 'add', path: '/spec/readinessGates', value: [{'conditionType': 'fairlead.dev/target-healthy'}]}]

@@ -200,12 +200,13 @@ func onlyTargetsGetTheGate(t *testing.T, w *harness.World) {
 	w.Update(create("classic"), claiming(model.Claim{ID: classic}))
 	w.Update(create("dormant"), claiming(model.Claim{ID: nlb, Ignored: []model.Annotation{{Key: harness.AWSKey("nlb-target-type"), Value: "ip"}}}))
 	w.Update(create("copy", harness.AWSUnset("nlb-target-type")), claiming(model.Claim{ID: nlb, UID: "another", UnstatedPods: true}))
-	refused := create("refused")
-	refused.Status.Conditions = []metav1.Condition{{
-		Type: harness.LoadBalancerReady, Status: metav1.ConditionFalse, Reason: string(model.InvalidConfiguration), LastTransitionTime: metav1.Now(),
-	}}
-	_, err := w.Kube.CoreV1().Services(namespace).UpdateStatus(w.Ctx, refused, metav1.UpdateOptions{})
-	require.NoError(t, err)
+	for _, refused := range []*v1.Service{create("refused"), w.Update(create("refused-edit"), claiming(model.Claim{ID: nlb}))} {
+		refused.Status.Conditions = []metav1.Condition{{
+			Type: harness.LoadBalancerReady, Status: metav1.ConditionFalse, Reason: string(model.InvalidConfiguration), LastTransitionTime: metav1.Now(),
+		}}
+		_, err := w.Kube.CoreV1().Services(namespace).UpdateStatus(w.Ctx, refused, metav1.UpdateOptions{})
+		require.NoError(t, err)
+	}
 	awaitGated(w, namespace, "web")
 	awaitServicesSeen(w, namespace)
 
@@ -218,7 +219,7 @@ func onlyTargetsGetTheGate(t *testing.T, w *harness.World) {
 	assert.Empty(t, gatesOf(w, unlabelled, "web"))
 	assert.Empty(t, gatesOf(w, w.Namespace(injecting), "web"), "a namespace without Services")
 	for _, app := range []string{
-		"", "unselected", "other-port", "no-selector", "narrower", "node-port", "other-class", "adopting", "inherited", "leaving", "classic", "dormant", "copy", "refused",
+		"", "unselected", "other-port", "no-selector", "narrower", "node-port", "other-class", "adopting", "inherited", "leaving", "classic", "dormant", "copy", "refused", "refused-edit",
 	} {
 		assert.Empty(t, gatesOf(w, namespace, app), app)
 	}

@@ -35,6 +35,7 @@ func TestGatesOpenForWhatWentWhileTheControllerWasDown(t *testing.T) {
 	for _, app := range []*harness.PodApp{bound, deleted, retained, toNodes, shared} {
 		app.Run("new", harness.PodSpec{Gated: true})
 	}
+	deleted.StartPod("starting", harness.PodSpec{Gated: true})
 	require.NoError(t, w.BindingClient().Delete(w.Ctx, only))
 	w.StartDeleting(gone)
 	w.StartDeleting(kept)
@@ -47,6 +48,11 @@ func TestGatesOpenForWhatWentWhileTheControllerWasDown(t *testing.T) {
 			w.Await("the pod is ready", func() error { return harness.Same(true, app.IsReady("new")) })
 		})
 	}
+	w.AwaitGone(gone)
+	require.False(t, deleted.IsReady("starting"))
+	deleted.SetContainersReady("starting", true)
+	deleted.AwaitReady("starting")
+
 	w.AwaitGone(leaving)
 	assert.False(t, shared.IsReady("new"), "a binding still waits for its target")
 	w.RemoveBinding(staying)

@@ -13,7 +13,7 @@ var secretName = annotations.Subdomain.Described("the name of a Secret in the Se
 
 // KeySecrets is the annotation that names a Service's TLS Secrets.
 var KeySecrets = annotations.DeclareRestriction(annotations.EveryCloud, "tls-secret", annotations.List(secretName), annotations.None,
-	"Ends TLS with the certificates in these Secrets, and follows their renewals. The first is the default; only an NLB takes more. See [TLS from a Secret](tls.md).")
+	"Terminates TLS with the certificates in these Secrets, and follows their renewals. The first is the default; only an NLB takes more. See [TLS from a Secret](tls.md).")
 
 // SecretsIn returns the Secrets that a Service names, in its order and each once.
 func SecretsIn(service *v1.Service, reader *annotations.Reader) (secrets []types.NamespacedName) {

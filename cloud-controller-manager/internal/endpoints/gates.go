@@ -208,7 +208,8 @@ func (w *Watcher) ReleaseAbandoned(ctx context.Context, service cache.ObjectName
 }
 
 func (w *Watcher) openIfAbandoned(ctx context.Context, pod model.Pod) error {
-	if nearlyReady, err := w.lacksOnlyGate(ctx, pod); !nearlyReady || w.gateIsOpen(pod) {
+	// A pod whose containers are still starting counts too, since nothing would come back to it.
+	if gated, err := w.watchIfGated(ctx, pod); !gated || w.gateIsOpen(pod) {
 		return err
 	}
 	if err := synced(ctx, w.slices(), "EndpointSlices"); err != nil {

@@ -88,14 +88,20 @@ func (w *Watcher) NamedPort(ctx context.Context, pod model.Pod, name string) (in
 // lacksOnlyGate reports whether a pod has a target gate, and nothing else to keep it from
 // being ready. That stays true once the gate is open, since its slice follows late.
 func (w *Watcher) lacksOnlyGate(ctx context.Context, ref model.Pod) (bool, error) {
-	if spec, err := w.specOf(ctx, ref); err != nil || !spec.gated {
-		return false, err
-	}
-	if err := synced(ctx, w.podsIn(ref.Namespace), "the pods in "+ref.Namespace); err != nil {
+	if gated, err := w.watchIfGated(ctx, ref); !gated {
 		return false, err
 	}
 	pod := w.cached(ref)
 	return pod != nil && w.readyExceptForGates(pod), nil
+}
+
+// watchIfGated reports whether a pod has a target gate. If so, the cache has the pod.
+func (w *Watcher) watchIfGated(ctx context.Context, ref model.Pod) (bool, error) {
+	if spec, err := w.specOf(ctx, ref); err != nil || !spec.gated {
+		return false, err
+	}
+	err := synced(ctx, w.podsIn(ref.Namespace), "the pods in "+ref.Namespace)
+	return err == nil, err
 }
 
 func (w *Watcher) readyExceptForGates(pod *v1.Pod) bool {

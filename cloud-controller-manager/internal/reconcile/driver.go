@@ -184,7 +184,7 @@ func parse(cloud Cloud, service *v1.Service, claim model.Claim) member {
 	m.badValues, m.doubts = reader.BadValues(conventions.Annotations, annotations.EveryCloud), reader.Doubts()
 	for _, bad := range m.badValues {
 		if !bad.Lenient { // Reading one of those has warned of it.
-			warn(model.AnnotationIgnored, bad.Message+". The value has no effect on traffic; correct or remove it")
+			warn(model.AnnotationIgnored, bad.Message+". Fairlead cannot apply this value; correct or remove it")
 		}
 	}
 	for _, doubt := range m.doubts {

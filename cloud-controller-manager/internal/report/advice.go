@@ -17,7 +17,7 @@ const (
 	whileWaiting = "Clients may not see the change yet. Fairlead continues by itself when the wait ends"
 	notSetUp     = "Until that is resolved, Fairlead does not set the load balancer up for this Service, which may get no traffic"
 	targetsStay  = "Until that is corrected, Fairlead neither adds nor removes targets, so new nodes and pods get no traffic"
-	rulesLack    = "Until that is corrected, the firewall rules that it asks for are not added, so their traffic may be blocked"
+	rulesLack    = "Until that is corrected, traffic that needs a new firewall rule may be blocked, and the previous rules stay open"
 )
 
 // refusals says what each reason means for traffic, and what to do where the errors themselves do not say.

@@ -1,4 +1,4 @@
-# Ends TLS on port 443 with the certificate in the Secret web-tls. Port 80 stays plain.
+# Terminates TLS on port 443 with the certificate in the Secret web-tls. Port 80 stays plain.
 apiVersion: v1
 kind: Service
 metadata:

@@ -123,12 +123,7 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 			c.serviceDeleted(last)
 		}
 	}
-	context.AfterFunc(ctx, func() {
-		c.queue.ShutDown()
-		c.urgent.ShutDown()
-		c.checks.ShutDown()
-		c.firewalls.ShutDown()
-	})
+	context.AfterFunc(ctx, c.shutDown)
 	for _, queue := range []workqueue.TypedInterface[key]{c.queue, c.urgent, c.checks} {
 		go workers.Run(queue, passesAtOnce, func(key key) { c.serve(ctx, key) })
 	}
@@ -142,6 +137,13 @@ func (c *Controller) Start(ctx context.Context, services coreinformers.TypedServ
 		}) // It ends only with ctx.
 	}()
 	return nil
+}
+
+func (c *Controller) shutDown() {
+	for _, queue := range []workqueue.TypedInterface[key]{c.queue, c.urgent, c.checks, c.verdicts.judge, c.verdicts.polls} {
+		queue.ShutDown()
+	}
+	c.firewalls.ShutDown()
 }
 
 // Sync runs a pass now, and sees to whatever must follow it.

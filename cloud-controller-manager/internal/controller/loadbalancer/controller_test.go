@@ -38,10 +38,7 @@ func failingPasses(t *testing.T) (*Controller, *v1.Service, *fake.Clientset) {
 	c := New(reconcile.New(reconcile.Config{
 		Scope: reconcile.Scope{Classless: true}, Cloud: unreachedCloud{}, Client: client, Services: corelisters.NewServiceLister(services),
 	}), time.Hour)
-	t.Cleanup(c.queue.ShutDown)
-	t.Cleanup(c.urgent.ShutDown)
-	t.Cleanup(c.checks.ShutDown)
-	t.Cleanup(c.firewalls.ShutDown)
+	t.Cleanup(c.shutDown)
 	return c, web, client
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/controller/workers"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/reconcile"
 )
@@ -34,38 +35,27 @@ func (c *Controller) followServing(ctx context.Context) {
 		Endpoints: endpoints.WatchReadiness(ctx, c.reconciler.Client, c.endpointsChanged, c.rejudgeAll), DriftInterval: c.driftInterval,
 	}
 	c.reconciler.Certificates.ExpiriesChanged = c.rejudgeAll
-	context.AfterFunc(ctx, func() {
-		c.verdicts.judge.ShutDown()
-		c.verdicts.polls.ShutDown()
+	go c.workOff(c.verdicts.judge, func(service *v1.Service) {
+		next := c.reconciler.Rejudge(ctx, service)
+		if !next.Judge.IsZero() {
+			c.verdicts.judge.AddAfter(keyOf(service), time.Until(next.Judge))
+		}
+		if !next.Poll.IsZero() {
+			c.verdicts.polls.AddAfter(keyOf(service), time.Until(next.Poll))
+		}
 	})
-	for range servingWorkers {
-		go c.workOff(c.verdicts.judge, func(service *v1.Service) {
-			next := c.reconciler.Rejudge(ctx, service)
-			if !next.Judge.IsZero() {
-				c.verdicts.judge.AddAfter(keyOf(service), time.Until(next.Judge))
-			}
-			if !next.Poll.IsZero() {
-				c.verdicts.polls.AddAfter(keyOf(service), time.Until(next.Poll))
-			}
-		})
-		go c.workOff(c.verdicts.polls, func(service *v1.Service) {
-			c.reconciler.PollHealth(ctx, service)
-			c.rejudge(service)
-		})
-	}
+	go c.workOff(c.verdicts.polls, func(service *v1.Service) {
+		c.reconciler.PollHealth(ctx, service)
+		c.rejudge(service)
+	})
 }
 
 func (c *Controller) workOff(queue workqueue.TypedInterface[key], work func(*v1.Service)) {
-	for {
-		key, shutDown := queue.Get()
-		if shutDown {
-			return
-		}
+	workers.Run(queue, servingWorkers, func(key key) {
 		if service, gone := c.lookup(key); !gone {
 			work(service)
 		}
-		queue.Done(key)
-	}
+	})
 }
 
 func (c *Controller) rejudge(service *v1.Service) {

@@ -116,9 +116,9 @@ var (
 // Listeners.
 var (
 	KeyCertificates = a.DeclareRestriction(Annotations, "ssl-cert", a.List(a.Matching(`arn:\S+`, "a certificate's ARN")), a.None,
-		"Ends TLS with these certificates; the first is the default.")
+		"Terminates TLS with these certificates; the first is the default.")
 	KeySSLPorts = a.DeclareRestriction(Annotations, "ssl-ports", a.List(a.Text("a Service port's number or name, or `*`")), a.Unset("all TCP ports"),
-		"The ports that end TLS.")
+		"The ports that terminate TLS.")
 	keySSLPolicy = a.Declare(Annotations, "ssl-negotiation-policy", sslPolicy,
 		a.Unset("`"+DefaultSSLPolicy+"` at first, then left as it is"), "The TLS versions and ciphers on offer.")
 	keyALPN = a.Declare(Annotations, "alpn-policy", a.OneOf("HTTP1Only", "HTTP2Only", "HTTP2Optional", "HTTP2Preferred", NoALPN),

@@ -96,7 +96,7 @@ var (
 	keyPassthrough = a.DeclareRestriction(Annotations, "tls-passthrough", a.Bool.Lenient(), a.Is("false"),
 		"Passes TLS to the pods instead of ending it. `REGIONAL` only.")
 	keyCertificateID = a.DeclareRestriction(Annotations, "certificate-id", idFormat, a.None,
-		"The certificate that ends TLS. Renewals by Let's Encrypt are followed. Wins over the name. `REGIONAL` only.")
+		"The certificate that terminates TLS. Renewals by Let's Encrypt are followed. Wins over the name. `REGIONAL` only.")
 	keyCertificateName = a.DeclareRestriction(Annotations, "certificate-name", a.Text("a certificate's name"), a.None,
 		"The same by name, which a renewal keeps. `REGIONAL` only.")
 )

@@ -271,7 +271,7 @@ func (o *Observation) PlanCreation(p *plan.Plan) (plan.ID, model.Info, error) {
 		{Name: "region", To: wanted.Region}, {Name: "VPC", To: wanted.VPCUUID}, {Name: "subnet", To: wanted.VPCSubnetUUID}, {Name: "IP", To: wanted.IP},
 	}
 	for _, s := range describeSettings(wanted) {
-		if s.name != "name" && s.value != "false" && (s.name != "idle timeout" || s.value != fmt.Sprint(defaultIdleTimeout, "s")) {
+		if s.name != "name" && s.value != "false" && (s.name != "idle timeout" || s.value != fmt.Sprint(defaultIdleTimeout)) {
 			settings = append(settings, plan.Setting{Name: s.name, To: s.value})
 		}
 	}

@@ -88,7 +88,7 @@ func describeSettings(r *godo.LoadBalancerRequest) []setting {
 		{"PROXY protocol", strconv.FormatBool(r.EnableProxyProtocol)},
 		{"backend keepalive", strconv.FormatBool(r.EnableBackendKeepalive)},
 		{"no Let's Encrypt DNS records", strconv.FormatBool(*cmp.Or(r.DisableLetsEncryptDNSRecords, new(false)))},
-		{"idle timeout", fmt.Sprint(cmp.Or(*cmp.Or(r.HTTPIdleTimeoutSeconds, new(uint64)), defaultIdleTimeout), "s")},
+		{"idle timeout", fmt.Sprint(cmp.Or(*cmp.Or(r.HTTPIdleTimeoutSeconds, new(uint64)), defaultIdleTimeout))},
 		{"allowed sources", cmp.Or(describeAccess(access.Allow), "everyone")},
 		{"denied sources", describeAccess(access.Deny)},
 	}
