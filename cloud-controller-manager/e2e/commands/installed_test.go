@@ -118,6 +118,9 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 			assert.Contains(t, wrong.Stdout, harness.AddressOf(web)[:10])
 			assert.NotRegexp(t, "unserved|take-over", wrong.Stdout)
 			assert.Equal(t, 2, w.FromLaptop(env, slices.Concat([]string{"trace", "web"}, args[1:])...).Code)
+			deleting := w.FromLaptop(env, slices.Concat([]string{"orphans", "--delete", "--yes"}, args[1:])...)
+			assert.Equal(t, 2, deleting.Code)
+			assert.Contains(t, deleting.Stderr, `nothing was changed: this command has the cluster ID "green"`)
 		})
 
 		w.Subtest("status without the cluster ID advises no take-over", func(t *testing.T, w *harness.World) {
@@ -162,12 +165,13 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 
 		w.Subtest("two installations", func(t *testing.T, w *harness.World) {
 			w.Extra.Args = nil
-			w.Launch(sandbox.Settings{Args: []string{harness.ClassOnly, harness.NoDriftChecks, "--leader-elect-resource-name=second"}})
+			w.Launch(sandbox.Settings{Args: []string{harness.ClassOnly, harness.NoDriftChecks, "--leader-elect-resource-name=cloud-controller-manager", "--leader-elect-resource-namespace=default"}})
 			var both harness.CommandRun
 			w.Await("both are found", func() error {
 				both = w.FromLaptop(nil, "status")
 				return harness.Same(true, strings.Contains(both.Stderr, "The cluster has 2 installations: cloud-controller-manager (Lease"))
 			})
+			assert.Contains(t, both.Stderr, "default/cloud-controller-manager (Lease")
 			assert.Contains(t, both.Stderr, "=blue")
 			assert.NotRegexp(t, "--controllers|--load-balancer-class", both.Stderr)
 			awaitWell(w, "web", "--installation=cloud-controller-manager")
@@ -216,6 +220,14 @@ func testReleased(t *testing.T, w *harness.World) {
 	table := w.FromLaptop(nil, "orphans")
 	assert.Zero(t, table.Code)
 	assert.Regexp(t, `(?s)default/adopted +\w+ +spared: released +load balancer .*still costs money`, table.Stdout)
+
+	if w.Cloud.Name() == sandbox.DigitalOceanName {
+		lift := w.Inject(tap.Fault{Match: func(call tap.Call) bool { return call.Resource == ids[1] }, Refuse: harness.Denial})
+		partial := w.Fairlead("orphans", "-o=json")
+		lift()
+		assert.Equal(t, []string{all[0], all[2]}, harness.Decoded[orphanList](t, partial).states())
+		assert.Contains(t, partial.Stderr, "read the released load balancer "+ids[1])
+	}
 
 	heir := w.Serve("heir", harness.OnPorts(81), harness.Annotated(w.Words.IDAnnotation, ids[0]))
 	w.AwaitTraffic(heir, 81, "node-1", "node-2")

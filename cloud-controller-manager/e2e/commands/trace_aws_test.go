@@ -116,7 +116,7 @@ func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 			s.startPod(s.pod)
 			s.sync()
 		}},
-		{name: "a pod target on a closed port", edits: pods, hop: "endpoints", text: "but the containers offer only", do: func(s *subject) {
+		{name: "a pod target on a closed port", edits: pods, hop: "endpoints", text: "but the containers declare only", do: func(s *subject) {
 			group := s.targetGroup()
 			target := *harness.AWSCall(s.World, s.AWSELB().DescribeTargetHealth, elb.DescribeTargetHealthInput{TargetGroupArn: group}).TargetHealthDescriptions[0].Target
 			harness.AWSCall(s.World, s.AWSELB().DeregisterTargets, elb.DeregisterTargetsInput{TargetGroupArn: group, Targets: []elbtypes.TargetDescription{{Id: target.Id, Port: target.Port}}})

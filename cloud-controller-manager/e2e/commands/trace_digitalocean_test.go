@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
@@ -52,6 +54,7 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 	certificate := w.CloudCertificate(authority.Issue(authority.Request{Key: authority.P256}))
 	onItsPort := func(service *v1.Service) { harness.DOSet("tls-ports", fmt.Sprint(service.Spec.Ports[0].Port))(service) }
 	moving := newSubject(w, regional, w.QuickChecks(), harness.Overlapping(time.Hour))
+	mistyped := newSubject(w, regional)
 	neighbour := newSubject(w, regional, harness.InGroup("edge"), harness.AllowingNamespaces("*"))
 	w.AwaitReady(neighbour.service)
 	inGroup := harness.InGroup(neighbour.service.Namespace + "/edge")
@@ -63,7 +66,6 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 		common("REGIONAL", "changed node port", regional),
 		common("REGIONAL_NETWORK", "pod on no target", network),
 		common("REGIONAL_NETWORK", "selector", network, localPolicy),
-		common("REGIONAL", "numbered targetPort", regional),
 		common("shared", "shut gate", regional, inGroup),
 		{name: "a deny rule for the client", edits: []harness.Edit{regional}, from: harness.Someone, hop: "source ranges", text: "denies " + harness.SomeonesRange, do: func(s *subject) {
 			s.editInConsole(func(r *godo.LoadBalancerRequest) {
@@ -104,8 +106,27 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 		oldID := w.IDOf(w.AwaitReady(moving.service))
 		w.Update(moving.service, network)
 		w.AwaitMove(w.Get(moving.service))
+		mistyped.service = w.AwaitReady(mistyped.service)
+		mistyped.id = w.IDOf(mistyped.service)
 		w.Controller.Kill()
 
+		w.Subtest("an undeclared targetPort is only the likely cause", func(t *testing.T, w *harness.World) {
+			mistyped.World = w
+			w.Await("the Service answers", mistyped.ask)
+			assert.NotContains(t, mistyped.trace().Stdout, "likely cause")
+			mistyped.edit(func(service *v1.Service) { service.Spec.Ports[0].TargetPort = intstr.FromInt32(81) })
+			require.Zero(t, mistyped.answered())
+			run := mistyped.trace()
+			assert.Zero(t, run.Code)
+			assert.Contains(t, run.Stdout, "! endpoints")
+			assert.Contains(t, strings.Join(strings.Fields(run.Stdout), " "), "the likely cause is at the endpoints: traffic goes to tcp/81")
+		})
+		w.Subtest("another controller's Service", func(t *testing.T, w *harness.World) {
+			w.Create("theirs", harness.OfClass("example.com/other"), harness.Annotated(w.Words.IDAnnotation, mistyped.id))
+			run := w.Fairlead("trace", "theirs")
+			assert.Equal(t, 2, run.Code)
+			assert.Contains(t, run.Stderr, "is not Fairlead's")
+		})
 		w.Subtest("during a replacement", func(t *testing.T, w *harness.World) {
 			moving.World = w
 			paths := moving.requireFlowing().Paths
@@ -134,6 +155,19 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 			assert.Contains(t, run.Stderr, "could not be read")
 		})
 		w.Subtest("arguments", func(t *testing.T, w *harness.World) { checkTraceArguments(t, w, neighbour.service.Namespace) })
+	})
+
+	w.Subtest("an account without the cluster", func(t *testing.T, w *harness.World) {
+		mistyped.World = w
+		require.NoError(t, w.Cloud.DeleteLoadBalancer(w.Ctx, mistyped.id))
+		require.Equal(t, 1, mistyped.trace().Code)
+		for _, machine := range w.Machines {
+			w.Cloud.DeleteMachine(machine.ID)
+		}
+		run := mistyped.trace()
+		assert.Equal(t, 2, run.Code)
+		assert.Contains(t, run.Stdout, "? address")
+		assert.Contains(t, run.Stderr, "nor any node's machine is in this account")
 	})
 }
 

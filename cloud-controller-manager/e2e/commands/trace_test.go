@@ -234,8 +234,7 @@ func clusterBreakages() map[string]breakage {
 		"selector": {hop: "endpoints", text: "matches the selector app=wbe", do: func(s *subject) {
 			s.edit(func(service *v1.Service) { service.Spec.Selector = map[string]string{"app": "wbe"} })
 		}},
-		"named targetPort":    {hop: "endpoints", text: `targetPort is "htp"`, do: targetPort(intstr.FromString("htp"))},
-		"numbered targetPort": {hop: "endpoints", text: "traffic goes to tcp/81", do: targetPort(intstr.FromInt32(81))},
+		"named targetPort": {hop: "endpoints", text: `targetPort is "htp"`, do: targetPort(intstr.FromString("htp"))},
 		"unready pod": {hop: "endpoints", text: "no pod is ready: web-1", do: func(s *subject) {
 			require.NoError(s.T, s.kubelet.SetCondition(s.Ctx, s.pod.Name, v1.ContainersReady, false))
 			s.sync()

@@ -68,6 +68,10 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 		_, lingers := m.read("fairlead_degraded_services")
 		assert.False(t, lingers)
 
+		// What was released is never counted, so each count below has only the one load balancer.
+		w.Remove(w.Serve("released", harness.OnPorts(81), harness.Annotated(harness.PolicyKey, "Retain")))
+		require.Len(t, w.Records("released"), 1)
+
 		// A new process has no poll pending that could make the repair first.
 		w.Abandon(doomed)
 		w.Start()
@@ -81,7 +85,7 @@ func TestMetricsMoveAndAnswerTheShippedQueries(t *testing.T) {
 		m.awaitAbove(repairs, "fairlead_drift_repairs_total")
 		m.await(1, "fairlead_cloud_calls_total", "result", "throttled")
 		m.awaitAbove(0.5, "fairlead_cloud_rate_limit_wait_seconds_total")
-		assert.Len(t, w.LoadBalancers(), 2, "the controller deletes no orphan")
+		assert.Len(t, w.LoadBalancers(), 3, "the controller deletes no orphan")
 
 		lift := w.Inject(tap.Fault{Match: w.Words.Register, Refuse: harness.Denial})
 		w.JoinNode("node-3")

@@ -206,8 +206,10 @@ func (p *Provider) startControllers(ctx context.Context, services coreinformers.
 	if err := p.controller.Start(ctx, services, nodes); err != nil {
 		return err
 	}
-	if every := p.options.OrphanInterval; every > 0 {
-		finder := orphans.Finder{Cluster: p.reconciler.Config, Inventory: p.account.Inventory(p.reconciler.ClusterID), MinAge: min(every, orphans.DefaultMinAge)}
+	every := p.options.OrphanInterval
+	finder := orphans.Finder{Cluster: p.reconciler.Config, Inventory: p.account.Inventory(p.reconciler.ClusterID), MinAge: min(every, orphans.DefaultMinAge)}
+	go finder.ForgetReleased(ctx, every)
+	if every > 0 {
 		go finder.Count(ctx, every)
 	}
 	if p.options.FirewallRules {

@@ -20,7 +20,7 @@ func (i *installed) checkController(ctx context.Context, c cluster) []doctor.Fin
 	for _, found := range i.found {
 		renewing, err := found.Runs(ctx, c.client)
 		if err != nil {
-			return []doctor.Finding{doctor.Controller.Unreadable(found.Source(), err)}
+			return []doctor.Finding{doctor.Controller.Unreadable("the Lease of installation "+found.Name, err)}
 		}
 		state := doctor.Installed{Name: found.Name, Version: found.Version, Renewing: renewing}
 		if found.Lease != nil {

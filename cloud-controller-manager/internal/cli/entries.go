@@ -57,7 +57,7 @@ func (c *planCommand) readManifests() (manifest.Objects, error) {
 	resources, resourcesErr := distinct(all.Resources, func(m manifest.Resource) (string, string) {
 		return m.Kind.GroupKind().String() + " " + cache.NewObjectName(m.Namespace, m.Name).String(), m.Source
 	})
-	return manifest.Objects{Services: services, Resources: resources}, errors.Join(servicesErr, resourcesErr)
+	return manifest.Objects{Services: services, Resources: resources, Empty: all.Empty}, errors.Join(servicesErr, resourcesErr)
 }
 
 // distinct fails if two manifests of one object differ.

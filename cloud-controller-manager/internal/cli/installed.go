@@ -141,7 +141,7 @@ func (f *commonFlags) take(flags *pflag.FlagSet) error {
 func (i *installed) tell(overridden []string) {
 	source := "the installed controllers"
 	if only := i.found[0]; len(i.found) == 1 {
-		if source = "the installed controller (" + only.Source(); only.Lease != nil && !only.SeemsToRun() {
+		if source = "the installed controller (" + only.Source(); !only.FromWorkload && !only.SeemsToRun() {
 			source += ", last renewed " + duration.HumanDuration(time.Since(only.Renewed())) + " ago"
 		}
 		source += ")"
@@ -157,7 +157,7 @@ func (i *installed) tell(overridden []string) {
 		i.say("Your variables or cloud config win over the controller's: %s", strings.Join(overridden, ", "))
 	}
 	for _, found := range i.found {
-		if found.Lease == nil {
+		if found.FromWorkload {
 			for _, what := range found.Workload.Unread {
 				i.say("Of %s, this was not read, so give what it sets yourself: %s", found.Workload, what)
 			}

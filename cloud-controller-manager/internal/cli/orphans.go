@@ -118,7 +118,7 @@ func findOrphans(command *cobra.Command, finder orphans.Finder) ([]orphans.Orpha
 	released, err := finder.Released(command.Context())
 	if err != nil {
 		// They count in no exit status, so neither does a failure to read them.
-		fmt.Fprintln(command.ErrOrStderr(), terminal.Escape("Released load balancers were not checked: "+err.Error()))
+		fmt.Fprintln(command.ErrOrStderr(), terminal.Escape("Not every released load balancer was checked: "+strings.ReplaceAll(err.Error(), "\n", "; ")))
 	}
 	found = append(found, released...)
 	uploads, err := finder.Certificates(command.Context())

@@ -77,7 +77,7 @@ func (c *planCommand) run(command *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	result.Strict = c.strict
+	result.Strict, result.EmptyInputs = c.strict, manifests.Empty
 	if err := printResult(command, c.output, result, printPlan); err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type planResult struct {
 	Offline   bool   `json:"offline,omitempty"`
 	// Strict is set if warnings fail the plan.
 	Strict bool `json:"strict,omitempty"`
+	// EmptyInputs are the values of -f that hold no object. Each counts as a warning.
+	EmptyInputs []string `json:"emptyInputs,omitempty"`
 
 	Services            []servicePlan  `json:"services"`
 	TargetGroupBindings []resourcePlan `json:"targetGroupBindings"`
@@ -158,9 +160,11 @@ func (r *planResult) all() (all findings) {
 	return all
 }
 
+func (r *planResult) warnings() int { return len(r.all().Warnings) + len(r.EmptyInputs) }
+
 func (r *planResult) exit() error {
 	switch all := r.all(); {
-	case len(all.Errors) > 0, r.Strict && len(all.Warnings) > 0:
+	case len(all.Errors) > 0, r.Strict && r.warnings() > 0:
 		return exitFailure
 	case len(all.Changes) > 0:
 		return exitFindings

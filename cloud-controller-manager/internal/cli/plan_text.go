@@ -58,6 +58,9 @@ func printPlan(out *terminal.Printer, result planResult) {
 	if len(result.Migration) > 0 {
 		printMigration(out, result.Migration)
 	}
+	for _, path := range result.EmptyInputs {
+		out.Line(terminal.Yellow.Text("warning: "), terminal.Plain.Textf("-f %s holds no object, so nothing in it was checked. Check the command that wrote it.", path))
+	}
 	for _, line := range totals(result) {
 		out.Line(terminal.Bold.Text(line))
 	}
@@ -187,7 +190,7 @@ func totals(result planResult) []string {
 	if lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" }); len(lines) == 0 {
 		lines = []string{"Found no LoadBalancer Service, TargetGroupBinding or FirewallRule."}
 	}
-	if warnings := len(result.all().Warnings); result.Strict && warnings > 0 {
+	if warnings := result.warnings(); result.Strict && warnings > 0 {
 		lines = append(lines, "With --strict, the plan fails because of "+counted(warnings, "warning")+".")
 	}
 	return lines

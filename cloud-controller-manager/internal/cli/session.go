@@ -44,13 +44,18 @@ type session struct {
 	resources    wiring.Resources
 }
 
-// open only warns of another cluster ID than the cluster's, since a plan may be about one on purpose.
+// open only warns a reader of another cluster ID than the cluster's, since a plan may be about one on purpose.
+// It refuses a writer, to whom the load balancers of the cluster with that ID would all look abandoned.
 func (f *commonFlags) open(ctx context.Context, allowed calls.Access) (*session, error) {
 	s, err := f.connect(ctx, allowed)
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkClusterID(s); err != nil && f.installed.choice != noInstallation {
+	switch err := f.checkClusterID(s); {
+	case err == nil, f.installed.choice == noInstallation:
+	case allowed != calls.ReadOnly:
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	default:
 		f.installed.say("Warning: %v.", err)
 	}
 	return s, nil

@@ -131,10 +131,24 @@ func (s *session) trace(ctx context.Context, service *v1.Service, homes []home, 
 			unread = errors.Join(unread, fmt.Errorf("load balancer %s could not be read: %w", h.id, err))
 		} else if in.LoadBalancer.Value == nil && in.Unpublished {
 			continue // It is yet to be made, or its time is over.
+		} else if in.LoadBalancer.Value == nil && len(model.Published(service)) > 0 && s.lacksAll(ctx, in.Nodes) {
+			in.LoadBalancer.Err, unread = errOtherAccount, errors.Join(unread, errOtherAccount)
 		}
 		result.add(h, in.LoadBalancer.Value, trace.Judge(in))
 	}
 	return result, unread
+}
+
+var errOtherAccount = errors.New("neither the load balancer nor any node's machine is in this account; " +
+	"check that the kubeconfig, the credentials and the region are of one cluster")
+
+// lacksAll reports whether the account has none of the nodes' machines. What else it lacks then says nothing about the cluster.
+func (s *session) lacksAll(ctx context.Context, nodes model.Nodes) bool {
+	if len(nodes.All) == 0 {
+		return false
+	}
+	found, err := s.account.Machines(ctx, nodes.MachineIDs())
+	return err == nil && len(found) == 0
 }
 
 // readAll lists objects, in the order of their names.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -35,11 +34,15 @@ func (s *session) homesOf(command *cobra.Command, service *v1.Service) ([]home, 
 	if homes := s.recordedHomes(service); len(homes) > 0 {
 		return homes, nil
 	}
-	if id := cmp.Or(model.ClaimedID(service), s.Cloud.Conventions().ID.Get(annotations.NewReader(service.Annotations))); id != "" {
+	if id := model.ClaimedID(service); id != "" {
 		return []home{{id: id, role: roleCurrent}}, nil
 	}
 	if why := whyNotServed(s.Scope, service); why != "" {
 		return nil, fmt.Errorf("%s/%s is not Fairlead's: %s", service.Namespace, service.Name, why)
+	}
+	// Other controllers write this annotation too, so it does not make a Service Fairlead's.
+	if id := s.Cloud.Conventions().ID.Get(annotations.NewReader(service.Annotations)); id != "" {
+		return []home{{id: id, role: roleCurrent}}, nil
 	}
 	// Another controller may have made one, which only a pass knows how to find.
 	entries := liveEntries([]*v1.Service{service})

@@ -139,7 +139,7 @@ func printHop(out *terminal.Printer, hop trace.Hop, first bool) {
 }
 
 func (r traceResult) verdict() string {
-	var stops []string
+	var stops, suspects []string
 	hops := map[trace.Status]int{}
 	for _, path := range r.Paths {
 		role := cmp.Or(path.LoadBalancer, &tracedLoadBalancer{}).Role
@@ -147,7 +147,9 @@ func (r traceResult) verdict() string {
 			continue
 		}
 		for _, hop := range path.Hops {
-			hops[hop.Status]++
+			if hops[hop.Status]++; hop.Suspect && path.BrokenAt == "" {
+				suspects = append(suspects, fmt.Sprintf("If nothing answers on %d/%s, the likely cause is at the %s: %s.", path.Port, path.Protocol, hop.Name, hop.Message))
+			}
 		}
 		if path.BrokenAt != "" {
 			where := map[homeRole]string{rolePrevious: " of the old address"}[role]
@@ -155,7 +157,7 @@ func (r traceResult) verdict() string {
 		}
 	}
 	if len(stops) > 0 {
-		return strings.Join(stops, " ")
+		return strings.Join(append(stops, suspects...), " ")
 	}
 	text := "Found no broken hop."
 	if n := hops[trace.Warning]; n > 0 {
@@ -164,7 +166,7 @@ func (r traceResult) verdict() string {
 	if n := hops[trace.Unchecked]; n > 0 {
 		text += fmt.Sprintf(" Hops that could not be checked (?): %d.", n)
 	}
-	return text
+	return strings.Join(append([]string{text}, suspects...), " ")
 }
 
 // wrapWords breaks text into lines as they will be shown. It splits a word only if that is longer than a line.

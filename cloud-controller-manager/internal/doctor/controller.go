@@ -52,7 +52,8 @@ func (i Installed) check() Finding {
 	case i.ReadyPods == 0:
 		return Controller.Fail("The controller is not running: %s has no ready pod. %s", workload, stoppedMeans).Fix("%s", look)
 	case i.Lease != "":
-		return Controller.Fail("%s has ready pods, but none has served as the leader for %s. %s", workload, silence, stoppedMeans).Fix("%s", look)
+		return Controller.Fail("%s has ready pods, but none has served as the leader for %s. %s", workload, silence, stoppedMeans).
+			Fix("%s. If you have rolled back to a release that renews no such Lease, nothing is wrong; run: kubectl -n kube-system delete lease %s", look, i.Lease)
 	default:
 		return Controller.Skip("%s has ready pods, but none has recorded that it is the leader. Earlier releases record nothing", workload).
 			Fix("Upgrade it, or see whether it waits for another controller's Lease: kubectl -n %s logs %s/%s", i.Namespace, i.Kind, i.Workload)

@@ -32,3 +32,8 @@ func TestCheckController(t *testing.T) {
 		})
 	}
 }
+
+func TestALeaseFromBeforeARollbackIsToBeDeleted(t *testing.T) {
+	findings := CheckController([]Installed{{Lease: "old", Workload: "w", ReadyPods: 2}}, 0)
+	assert.Regexp(t, "rolled back.*delete lease old$", findings[0].Fix)
+}

@@ -23,8 +23,8 @@ type containerReader struct {
 	configMaps coreclient.ConfigMapInterface
 	volumes    []v1.Volume
 	container  v1.Container
-	// unread says what is missing from the results.
-	unread []string
+	// unread says what is missing from the results, and unreadFlags names the flags among that.
+	unread, unreadFlags []string
 }
 
 func (r *containerReader) miss(format string, args ...any) {
@@ -53,19 +53,25 @@ func (r *containerReader) environment(ctx context.Context) map[string]string {
 			r.miss("the variables in its Secret %s", source.SecretRef.Name)
 		}
 	}
+	drop := func(name, why string) {
+		if delete(env, name); wiring.IsPortable(model.Setting{Kind: model.Variable, Name: name}) {
+			r.miss("its variable %s, which %s", name, why)
+		}
+	}
 	for _, variable := range r.container.Env {
 		switch from := variable.ValueFrom; {
 		case from == nil:
-			env[variable.Name] = expand(variable.Value, env)
+			value, unknown := expand(variable.Value, env)
+			if env[variable.Name] = value; unknown != "" {
+				drop(variable.Name, "depends on "+unknown)
+			}
 		case from.ConfigMapKeyRef != nil:
 			ref := from.ConfigMapKeyRef
 			if value, ok := r.configMap(ctx, ref.Name, ref.Optional)[ref.Key]; ok {
 				env[variable.Name] = value
 			}
 		default:
-			if delete(env, variable.Name); wiring.IsPortable(model.Setting{Kind: model.Variable, Name: variable.Name}) {
-				r.miss("its variable %s, which is neither in its spec nor in a ConfigMap", variable.Name)
-			}
+			drop(variable.Name, "is neither in its spec nor in a ConfigMap")
 		}
 	}
 	return env
@@ -73,23 +79,40 @@ func (r *containerReader) environment(ctx context.Context) map[string]string {
 
 var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 
-// expand leaves a reference to an unknown variable as it is, as the kubelet does.
-func expand(text string, env map[string]string) string {
-	return reference.ReplaceAllStringFunc(text, func(found string) string {
+// expand replaces references as the kubelet does. The text is of no use if one is unknown: the kubelet may well know it, as from a Secret.
+func expand(text string, env map[string]string) (expanded, unknown string) {
+	expanded = reference.ReplaceAllStringFunc(text, func(found string) string {
 		if found == "$$" {
 			return "$"
 		}
 		if value, known := env[found[2:len(found)-1]]; known {
 			return value
 		}
+		unknown = found
 		return found
 	})
+	return expanded, unknown
 }
 
-func (r *containerReader) arguments(env map[string]string) []string {
-	words := slices.Concat(r.container.Command, r.container.Args)
-	for i, word := range words {
-		words[i] = expand(word, env)
+// arguments leaves out the flags whose values it cannot work out.
+func (r *containerReader) arguments(env map[string]string) (words []string) {
+	for _, word := range slices.Concat(r.container.Command, r.container.Args) {
+		word, unknown := expand(word, env)
+		if unknown == "" {
+			words = append(words, word)
+			continue
+		}
+		if last := len(words) - 1; last >= 0 && !strings.HasPrefix(word, "-") && strings.HasPrefix(words[last], "-") && !strings.Contains(words[last], "=") {
+			word, words = words[last], words[:last] // It was that flag's value.
+		}
+		name, _, _ := strings.Cut(word, "=")
+		switch flag := strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-"); {
+		case !strings.HasPrefix(name, "-") || strings.Contains(name, "$("):
+			r.miss("its argument with %s", unknown)
+		case wiring.IsRead(flag):
+			r.unreadFlags = append(r.unreadFlags, flag)
+			r.miss("its flag --%s, which depends on %s", flag, unknown)
+		}
 	}
 	return words
 }

@@ -21,15 +21,17 @@ import (
 // Installation is one installed controller, with only its portable settings.
 type Installation struct {
 	Record
-	// Lease is nil if no leader has announced itself. The settings are then those of the Workload.
+	// Lease is nil if no leader has announced itself.
 	Lease *coordinationv1.Lease
 	// Workload is nil if none was found, or none was looked for.
 	Workload *Workload
+	// FromWorkload is set if the settings are the Workload's, since no leader renews the Lease.
+	FromWorkload bool
 }
 
 // Source names the object that the settings come from.
 func (i Installation) Source() string {
-	if i.Lease == nil {
+	if i.FromWorkload {
 		return i.Workload.String()
 	}
 	return "Lease " + metav1.NamespaceSystem + "/" + i.Lease.Name
@@ -81,9 +83,8 @@ func Find(ctx context.Context, client kubernetes.Interface, thorough bool) ([]In
 		deployed, workloadsErr := fromWorkloads(ctx, client)
 		err = cmp.Or(err, workloadsErr)
 		for _, d := range deployed {
-			// The leader's own word has what only it can find out, and is what the load balancers were made by.
 			if i := slices.IndexFunc(found, func(f Installation) bool { return f.Name == d.Name && f.Workload == nil }); i >= 0 {
-				found[i].Workload, found[i].ServiceAccount = d.Workload, cmp.Or(found[i].ServiceAccount, d.ServiceAccount)
+				found[i] = found[i].with(d)
 			} else {
 				found = append(found, d)
 			}
@@ -91,6 +92,28 @@ func Find(ctx context.Context, client kubernetes.Interface, thorough bool) ([]In
 	}
 	slices.SortStableFunc(found, func(a, b Installation) int { return cmp.Compare(a.Name, b.Name) })
 	return found, err
+}
+
+// with joins an announcement and its workload. A running leader's word is what the load balancers are made by. An old
+// one may be from before an edit or a rollback, so it only adds what the workload does not show, such as the region.
+func (i Installation) with(deployed Installation) Installation {
+	if i.SeemsToRun() {
+		i.Workload, i.ServiceAccount = deployed.Workload, cmp.Or(i.ServiceAccount, deployed.ServiceAccount)
+		return i
+	}
+	deployed.Lease, deployed.Version = i.Lease, i.Version
+	stated := deployed.Settings
+	if slices.Contains(deployed.Workload.unreadFlags, wiring.ProviderFlag) {
+		stated = stated.Where(func(s model.Setting) bool { return s.Name != wiring.ProviderFlag }) // It has only the default.
+	}
+	deployed.Settings = slices.Concat(stated, i.Settings.Where(func(s model.Setting) bool {
+		// A flag that the workload lacks was taken away.
+		return len(stated.Named(s.Kind, s.Name)) == 0 && (s.Kind != model.Flag || slices.Contains(deployed.Workload.unreadFlags, s.Name))
+	}))
+	if id := wiring.ClusterIDIn(stated); id == "" || id == i.ClusterID {
+		deployed.ClusterID = i.ClusterID
+	}
+	return deployed
 }
 
 func announced(ctx context.Context, client kubernetes.Interface) (found []Installation, _ error) {

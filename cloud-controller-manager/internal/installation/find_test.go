@@ -57,6 +57,12 @@ func TestFindTakesOnlyPortableSettingsFromTrustedPlaces(t *testing.T) {
 	}
 	blue := model.Setting{Kind: model.Variable, Name: "DO_CLUSTER_ID", Value: "blue"}
 	type objects = []runtime.Object
+	earlier := Record{Name: "cloud-controller-manager", Settings: model.Settings{
+		{Kind: model.Flag, Name: "load-balancer-class", Value: "removed"}, {Kind: model.Flag, Name: "cluster-name", Value: "prod"},
+		blue, {Kind: model.Variable, Name: "REGION", Value: "nyc3"},
+	}}
+	edited := withID("green")
+	edited.Args = []string{"--cluster-name=$(NAME)"}
 
 	for name, c := range map[string]struct {
 		objects objects
@@ -78,6 +84,25 @@ func TestFindTakesOnlyPortableSettingsFromTrustedPlaces(t *testing.T) {
 		"a record that was left behind gives way": {
 			objects{lease(system, time.Hour, Record{Name: "old"}), deployment(system, "new", withID("blue"))},
 			[]string{"cloud-controller-manager [--cloud-provider=digitalocean DO_CLUSTER_ID=blue] []"},
+		},
+		"a stale record only fills the workload's gaps": {
+			objects{lease(system, time.Hour, earlier), deployment(system, "new", edited)},
+			[]string{"cloud-controller-manager [--cloud-provider=digitalocean DO_CLUSTER_ID=green --cluster-name=prod REGION=nyc3] [its flag --cluster-name, which depends on $(NAME)]"},
+		},
+		"references to what cannot be read": {
+			objects{deployment(system, "fairlead", v1.Container{
+				Args: []string{"--bind-address=$(IP)", "--load_balancer_class", "$(CLASS)", "--cluster-name=$$(KEPT)", "$(MORE)", "--controllers=$(DO_CLUSTER_ID)"},
+				Env:  []v1.EnvVar{{Name: "DO_CLUSTER_ID", Value: "k8s-$(ID)"}},
+			})},
+			[]string{"cloud-controller-manager [--cloud-provider=digitalocean --cluster-name=$(KEPT)] [its variable DO_CLUSTER_ID, which depends on $(ID) " +
+				"its flag --load-balancer-class, which depends on $(CLASS) its argument with $(MORE) its flag --controllers, which depends on $(DO_CLUSTER_ID)]"},
+		},
+		"one Lease name in two namespaces": {
+			objects{
+				deployment(system, "a", v1.Container{Args: []string{"--leader-elect-resource-namespace=kube-system"}}),
+				deployment(system, "b", v1.Container{Args: []string{"--leader-elect-resource-namespace=infra"}}),
+			},
+			[]string{"cloud-controller-manager [--cloud-provider=digitalocean] []", "infra/cloud-controller-manager [--cloud-provider=digitalocean] []"},
 		},
 		"variables through ConfigMaps": {
 			objects{
@@ -121,11 +146,28 @@ func TestFindTakesOnlyPortableSettingsFromTrustedPlaces(t *testing.T) {
 	}
 }
 
+func TestARecordsClusterIDHoldsUntilTheWorkloadHasAnother(t *testing.T) {
+	for _, c := range []struct {
+		age          time.Duration
+		stated, want string
+	}{{0, "green", "blue"}, {time.Hour, "", "blue"}, {time.Hour, "blue", "blue"}, {time.Hour, "green", ""}} {
+		all, err := Find(t.Context(), fake.NewClientset(
+			lease(metav1.NamespaceSystem, c.age, Record{Name: "cloud-controller-manager", ClusterID: "blue"}),
+			deployment(metav1.NamespaceSystem, "fairlead", v1.Container{Env: []v1.EnvVar{{Name: "DO_CLUSTER_ID", Value: c.stated}}}),
+		), true)
+		require.NoError(t, err)
+		require.Len(t, all, 1)
+		assert.Equal(t, c.want, all[0].ClusterID, c)
+		assert.Equal(t, c.age > 0, all[0].FromWorkload, c)
+	}
+}
+
 func FuzzAWorkloadYieldsOnlyPortableSettings(f *testing.F) {
 	f.Add("--cloud-provider=aws", "--default-tags=$(A)$$", "[Global]\nRegion = us-east-1\nRoleARN = x\n")
 	f.Add("--kubeconfig", "--controllers", "")
 	f.Fuzz(func(t *testing.T, first, second, config string) {
-		arguments, _ := wiring.ParseArguments([]string{expand(first, nil), expand(second, map[string]string{"A": "a=b"})})
+		r := containerReader{container: v1.Container{Args: []string{first, second}}}
+		arguments, _ := wiring.ParseArguments(r.arguments(map[string]string{"A": "a=b"}))
 		settings, _ := wiring.PortableIn(arguments, func(string) string { return first }, config)
 		assert.Equal(t, settings, settings.Where(wiring.IsPortable))
 	})

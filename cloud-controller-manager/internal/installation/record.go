@@ -39,7 +39,7 @@ const (
 
 // Record is what a leader says of itself. It is stored as JSON: add fields, but never rename or reinterpret one.
 type Record struct {
-	// Name is that of the leader election's Lease, which no two installations share.
+	// Name is that of the leader election's Lease, after its namespace unless that is kube-system. No two installations share it.
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	// ClusterID is the one in use, whether configured or not.

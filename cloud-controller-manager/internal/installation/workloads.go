@@ -30,7 +30,8 @@ type Workload struct {
 	// Unread says which of its settings could not be read.
 	Unread []string
 
-	pod v1.PodTemplateSpec
+	unreadFlags []string
+	pod         v1.PodTemplateSpec
 }
 
 func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
@@ -111,6 +112,6 @@ func (w Workload) read(ctx context.Context, client kubernetes.Interface, contain
 	if err != nil {
 		r.miss("its cloud config: %v", err)
 	}
-	w.Unread = r.unread
-	return Installation{Record: Record{Name: arguments.Lease, ServiceAccount: w.Namespace + "/" + w.account(), Settings: settings}, Workload: &w}
+	w.Unread, w.unreadFlags = r.unread, r.unreadFlags
+	return Installation{Record: Record{Name: arguments.Installation, ServiceAccount: w.Namespace + "/" + w.account(), Settings: settings}, Workload: &w, FromWorkload: true}
 }

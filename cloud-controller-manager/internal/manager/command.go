@@ -132,7 +132,8 @@ func NewCommand() (*cobra.Command, error) {
 		cloud = ccm.New(chosen.Name(), account, ccm.Options{
 			Options: served, DriftInterval: driftInterval, OrphanInterval: orphanInterval,
 			LeaderMigration: opts.Generic.LeaderElection.LeaderElect && opts.Generic.LeaderMigration.Enabled,
-			Installation:    opts.Generic.LeaderElection.ResourceName, Flags: arguments.FlagsFor(chosen.Name()),
+			Installation:    wiring.InstallationName(opts.Generic.LeaderElection.ResourceNamespace, opts.Generic.LeaderElection.ResourceName),
+			Flags:           arguments.FlagsFor(chosen.Name()),
 		})
 		return listen(ctx, account.Profile().Listeners)
 	}

@@ -29,6 +29,10 @@ type Sources struct {
 type Objects struct {
 	Services  []Service
 	Resources []Resource
+	// Empty are the paths that hold no object of any kind.
+	Empty []string
+
+	hasAny bool
 }
 
 // Read goes on after a bad file, to name all of them.
@@ -38,9 +42,14 @@ func (s Sources) Read() (Objects, error) {
 	for _, path := range s.Paths {
 		files, err := s.filesIn(path)
 		errs = append(errs, err)
+		hasAny := false
 		for _, file := range files {
 			found, err := s.readFile(file)
+			hasAny = hasAny || found.hasAny
 			all.Services, all.Resources, errs = append(all.Services, found.Services...), append(all.Resources, found.Resources...), append(errs, err)
+		}
+		if !hasAny {
+			all.Empty = append(all.Empty, path)
 		}
 	}
 	return all, errors.Join(errs...)

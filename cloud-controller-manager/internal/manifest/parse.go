@@ -98,6 +98,7 @@ func (p *parser) visitObject(node *yaml.Node, implied typeMeta) error {
 	}
 	is := typeMeta{object.text("apiVersion", implied.apiVersion), object.text("kind", implied.kind)}
 	itemKind, isList := strings.CutSuffix(is.kind, "List")
+	p.found.hasAny = p.found.hasAny || !isList || object["items"] == nil
 	switch {
 	case is.kind == "":
 		return problemAt(node, "the object has no kind")

@@ -31,18 +31,21 @@ func init() { legacyregistry.MustRegister(orphanedResources, failedCounts) }
 
 // Count exports the number of orphans once each interval, until ctx ends. It deletes nothing in the cloud.
 func (f Finder) Count(ctx context.Context, interval time.Duration) {
-	for pause := min(interval, firstCountAfter); ; pause = interval {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
+	repeat(ctx, interval, func() {
 		if err := f.countOnce(ctx); err != nil && ctx.Err() == nil {
 			failedCounts.Inc()
 			klog.ErrorS(err, "Could not count the orphans")
 		}
-		if err := f.forgetReleased(ctx); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "Could not check whether the released load balancers still exist")
+	})
+}
+
+func repeat(ctx context.Context, interval time.Duration, do func()) {
+	for pause := min(interval, firstCountAfter); ; pause = interval {
+		select {
+		case <-time.After(pause):
+			do()
+		case <-ctx.Done():
+			return
 		}
 	}
 }

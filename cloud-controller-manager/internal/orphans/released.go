@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
@@ -14,7 +17,8 @@ import (
 
 // Released returns the load balancers that outlived their Services on purpose, and that nobody
 // has adopted since. All are spared. Find never returns them, so Remove has no way to reach one.
-func (f Finder) Released(ctx context.Context) (orphans []Orphan, _ error) {
+// Beside an error, it returns those that it could read.
+func (f Finder) Released(ctx context.Context) (orphans []Orphan, unread error) {
 	cluster, err := f.readCluster(ctx)
 	if err != nil {
 		return nil, err
@@ -24,7 +28,8 @@ func (f Finder) Released(ctx context.Context) (orphans []Orphan, _ error) {
 		if calls.Is(err, calls.NotFound) {
 			continue
 		} else if err != nil {
-			return nil, fmt.Errorf("read the released load balancer %s: %w", claim.ID, err)
+			unread = errors.Join(unread, fmt.Errorf("read the released load balancer %s: %w", claim.ID, err))
+			continue
 		}
 		// A Service of another controller leaves no claim. One that changed its type keeps the ID, but not the address.
 		published := slices.ContainsFunc(info.Addresses, func(address string) bool { return cluster.addresses.Has(strings.ToLower(address)) })
@@ -40,7 +45,7 @@ func (f Finder) Released(ctx context.Context) (orphans []Orphan, _ error) {
 	slices.SortFunc(orphans, func(a, b Orphan) int {
 		return cmp.Or(cmp.Compare(a.Service.String(), b.Service.String()), cmp.Compare(a.Resources[0].ID, b.Resources[0].ID))
 	})
-	return orphans, nil
+	return orphans, unread
 }
 
 func ownerOf(claim model.Claim) Owner { return Owner{claim.Namespace, claim.Name, claim.UID} }
@@ -55,8 +60,16 @@ func (f Finder) lookUpReleased(ctx context.Context, claim model.Claim) (model.In
 	return lb.Info(), foreign, err
 }
 
-// forgetReleased drops the records of the released load balancers that are gone, or another cluster's by now.
-// It is for the controller, whose Records are the true ones.
+// ForgetReleased drops the records of the released load balancers that are gone, or another cluster's by now, until ctx ends.
+// An interval of zero means an hour. Without such a record, it makes no call. It is for the controller, whose Records are the true ones.
+func (f Finder) ForgetReleased(ctx context.Context, interval time.Duration) {
+	repeat(ctx, cmp.Or(interval, time.Hour), func() {
+		if err := f.forgetReleased(ctx); err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Could not check whether the released load balancers still exist")
+		}
+	})
+}
+
 func (f Finder) forgetReleased(ctx context.Context) (err error) {
 	for _, claim := range f.Cluster.Records.AllReleased() {
 		_, foreign, readErr := f.lookUpReleased(ctx, claim)

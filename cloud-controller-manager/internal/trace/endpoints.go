@@ -132,7 +132,11 @@ func (w *walk) endpoints() finding {
 	if len(w.backends.ready) == 0 {
 		return warns("Start new pods before the old ones end", "only terminating pods still serve")
 	}
-	return w.offeredByAny().and(w.unready())
+	f := w.offeredByAny()
+	if !slices.ContainsFunc(w.live, func(t *target) bool { return t.failsAt == HopEndpoints }) {
+		f = f.unproven()
+	}
+	return f.and(w.unready())
 }
 
 // endpointsAsTargets is for pods that the load balancer reaches directly, whether or not they are ready.
@@ -141,7 +145,10 @@ func (w *walk) endpointsAsTargets() finding {
 		if t.Health == model.Healthy && t.checkPort() == t.Port {
 			return passes("answering on port %d", t.Port)
 		}
-		return w.offers(w.backends.podAt[t.ID], t.Port)
+		if t.failsAt == HopEndpoints {
+			return t.failure
+		}
+		return w.offers(w.backends.podAt[t.ID], t.Port).unproven()
 	})
 	if f.status == OK {
 		f.message = count(len(w.live), "pod") + ", " + f.message
@@ -178,8 +185,8 @@ func (w *walk) offeredByAny() finding {
 	return f
 }
 
-// offers judges a port by what the pod declares. A program may listen on a port that it does not declare, so
-// a port counts as closed only if every container declares others, and no probe uses it.
+// offers judges a port by what the pod declares. It looks closed if every container declares others, and no probe uses it.
+// That is unproven until the cloud fails to connect to it: a program may listen on a port that it does not declare.
 func (w *walk) offers(pod *v1.Pod, number int) finding {
 	if pod == nil && w.Pods.Err != nil {
 		return unread("the pods", w.Pods.Err)
@@ -203,7 +210,7 @@ func (w *walk) offers(pod *v1.Pod, number int) finding {
 		return doubts("on port %d, which no container declares", number)
 	}
 	return stops("Set the Service's targetPort to a port that the containers offer. If one does listen there, declare that port in the pod",
-		"traffic goes to %s/%d, but the containers offer only %s", w.protocol, number, list(declared))
+		"traffic goes to %s/%d, but the containers declare only %s", w.protocol, number, list(declared))
 }
 
 func probes(container v1.Container, number int) bool {

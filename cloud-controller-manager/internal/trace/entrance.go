@@ -56,9 +56,9 @@ func (w *walk) reach(address finding) finding {
 		return address.and(stops("Connect over IPv4, or make the load balancer dual-stack", "it has no IPv6 address for %s to connect to", w.From))
 	case w.From.Is4() && w.lb.Internal && !Private.covers(only(w.From)) && !w.lb.Self.Ranges.covers(only(w.From)):
 		return address.and(stops("Connect from the VPC, or from a network that is connected to it", "%s is a public address, and cannot reach it", w.From))
-	case w.lb.Unrouted:
+	case len(w.lb.Unrouted) > 0:
 		return address.and(warns("Unless a firewall appliance is in between, route 0.0.0.0/0 to an internet gateway there, or use public subnets",
-			"none of its subnets has a route to an internet gateway"))
+			"there is no route to an internet gateway in %s, so its addresses there do not answer", list(w.lb.Unrouted)))
 	default:
 		return address
 	}
@@ -130,6 +130,9 @@ func (w *walk) listening() finding {
 		return stops(fixDrift, "the load balancer does not listen on %s/%d", w.protocol, w.port.Port)
 	case len(w.listener.Pools) == 0:
 		return stops(fixDrift, "%s on port %d forwards to no target group with a weight above 0", w.listener.Protocol, w.port.Port)
+	case w.listener.EndsQUIC:
+		return warns("Unless all clients start with HTTP/3, serve HTTPS on the port too. If the Service asks for that, `fairlead plan` shows the drift",
+			"only %s on port %d, which clients reach over UDP; those that connect over TCP get no answer", w.listener.Protocol, w.port.Port)
 	}
 	var pools []string
 	for _, pool := range w.listener.Pools {

@@ -34,8 +34,12 @@ func (w *walk) examine() {
 
 // refusesConnections reports whether the check fails at the very thing that a client needs.
 func (w *walk) refusesConnections(t *target) bool {
-	return t.Health == model.Unhealthy && t.failsAt == HopHealthCheck && w.protocol == model.TCP && t.pool.Check.Protocol == "TCP" &&
-		t.checkPort() == t.Port && w.checkPassage(t).status == OK
+	return t.failsAt == HopHealthCheck && w.cannotConnect(t) && w.checkPassage(t).status == OK
+}
+
+// cannotConnect reports whether the cloud says that it gets no connection to the traffic port. An HTTP check can fail on a port that is open.
+func (w *walk) cannotConnect(t *target) bool {
+	return t.Health == model.Unhealthy && w.protocol == model.TCP && t.pool.Check.Protocol == "TCP" && t.checkPort() == t.Port
 }
 
 func (w *walk) whyCheckFails(t *target) (HopName, finding) {
@@ -63,14 +67,14 @@ func (w *walk) whyCheckFails(t *target) (HopName, finding) {
 		needed, counted = w.backends.ready, true
 	}
 	switch {
-	case t.pool.OfPods && port == t.Port && w.offers(w.backends.podAt[t.ID], port).status == Broken:
+	case t.pool.OfPods && w.cannotConnect(t) && w.offers(w.backends.podAt[t.ID], port).status == Broken:
 		return HopEndpoints, w.offers(w.backends.podAt[t.ID], port)
 	case !onNode || !counted:
 	case len(needed) == 0:
 		return HopEndpoints, w.whyNoEndpoint()
 	case w.lacksLocalPod(t, needed):
 		return HopTrafficPolicy, w.noLocalPod(needed)
-	case port == t.Port && w.offeredByAny().status == Broken:
+	case w.cannotConnect(t) && w.offeredByAny().status == Broken:
 		return HopEndpoints, w.offeredByAny()
 	}
 	return "", finding{}

@@ -50,6 +50,8 @@ type Hop struct {
 	Status  Status  `json:"status"`
 	Message string  `json:"message"`
 	Fix     string  `json:"fix,omitempty"`
+	// Suspect marks a warning that is either harmless or stops the traffic. What was read does not tell which.
+	Suspect bool `json:"suspect,omitempty"`
 }
 
 // finding is what a hop has to say of a target. The zero value says nothing.
@@ -57,14 +59,15 @@ type finding struct {
 	// status is Broken if traffic to that target stops here.
 	status       Status
 	message, fix string
+	suspect      bool
 }
 
 func stops(fix, format string, args ...any) finding {
-	return finding{Broken, fmt.Sprintf(format, args...), fix}
+	return finding{status: Broken, message: fmt.Sprintf(format, args...), fix: fix}
 }
 
 func warns(fix, format string, args ...any) finding {
-	return finding{Warning, fmt.Sprintf(format, args...), fix}
+	return finding{status: Warning, message: fmt.Sprintf(format, args...), fix: fix}
 }
 
 func doubts(format string, args ...any) finding {
@@ -79,7 +82,15 @@ func skips(message string) finding { return finding{status: Skipped, message: me
 
 func unread(what string, err error) finding { return doubts("could not read %s: %v", what, err) }
 
-func (f finding) at(name HopName) Hop { return Hop{name, f.status, f.message, f.fix} }
+func (f finding) at(name HopName) Hop { return Hop{name, f.status, f.message, f.fix, f.suspect} }
+
+// unproven turns a stop for which there is no evidence into a warning.
+func (f finding) unproven() finding {
+	if f.status == Broken {
+		f.status, f.suspect = Warning, true
+	}
+	return f
+}
 
 func (f finding) severity() int {
 	return slices.Index([]Status{OK, Unchecked, Warning, Broken}, f.status)
@@ -96,7 +107,7 @@ func (f finding) and(other finding) finding {
 		return f
 	}
 	gravest := worst(f, other)
-	return finding{gravest.status, f.message + "; " + other.message, cmp.Or(gravest.fix, f.fix, other.fix)}
+	return finding{gravest.status, f.message + "; " + other.message, cmp.Or(gravest.fix, f.fix, other.fix), gravest.status == Warning && (f.suspect || other.suspect)}
 }
 
 // findingsAtMost keeps a hop short in a large cluster.

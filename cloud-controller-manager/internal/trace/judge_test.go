@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -109,6 +110,11 @@ func (s *scene) toPods() {
 	s.each(func(i int) { s.target(i).ID, s.target(i).Port = s.Pods.Value[i].Status.PodIP, podPort })
 }
 
+func (s *scene) toUndeclaredPort() {
+	s.toPods()
+	s.each(func(i int) { s.target(i).Port = 81 })
+}
+
 func (s *scene) gate(gate v1.PodConditionType) {
 	s.unready(0, 1, 2)
 	s.each(func(i int) {
@@ -155,7 +161,7 @@ func TestJudge(t *testing.T) {
 		"a host name of the user's": {func(s *scene) {
 			s.Service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{Hostname: "shop.example.com"}}
 		}, HopAddress, Unchecked, "DNS record"},
-		"private subnets":         {func(s *scene) { s.lb().Unrouted = true }, HopAddress, Warning, "internet gateway"},
+		"private subnets":         {func(s *scene) { s.lb().Unrouted = []string{"subnet-b"} }, HopAddress, Warning, "internet gateway in subnet-b"},
 		"internal, from outside":  {func(s *scene) { s.lb().Internal, s.From = true, stranger }, HopAddress, Broken, "public address"},
 		"IPv4 only, from IPv6":    {func(s *scene) { s.From = netip.MustParseAddr("2001:db8::1") }, HopAddress, Broken, "no IPv6 address"},
 		"restricted":              {func(s *scene) { s.admit(ranged("198.51.100.0/24")) }, HopSourceRanges, OK, "only 198.51.100.0/24"},
@@ -211,7 +217,7 @@ func TestJudge(t *testing.T) {
 		"terminating, under Local":  {func(s *scene) { s.local(); s.terminate() }, HopEndpoints, Broken, "no pod is ready"},
 		"one pod is unready":        {func(s *scene) { s.unready(1) }, HopEndpoints, Warning, "pod-1"},
 		"no selector and no slice":  {func(s *scene) { s.Service.Spec.Selector, s.Slices.Value = nil, nil }, HopEndpoints, Broken, "no selector"},
-		"an undeclared port":        {func(s *scene) { s.Slices.Value[0].Ports[0].Port = new(int32(81)) }, HopEndpoints, Broken, "offer only tcp/8080"},
+		"an undeclared port":        {func(s *scene) { s.Slices.Value[0].Ports[0].Port = new(int32(81)) }, HopEndpoints, Warning, "declare only tcp/8080"},
 		"pods that declare nothing": {func(s *scene) { s.each(func(i int) { s.Pods.Value[i].Spec.Containers[0].Ports = nil }) }, HopEndpoints, Unchecked, "no container declares"},
 		"an undeclared port that a probe uses": {func(s *scene) {
 			s.Slices.Value[0].Ports[0].Port = new(int32(81))
@@ -222,6 +228,25 @@ func TestJudge(t *testing.T) {
 			s.Slices.Value[0].Ports[0].Port, s.pool().Check = new(int32(81)), Check{Protocol: "TCP"}
 			s.report(model.Healthy)
 		}, HopEndpoints, OK, "on port 81"},
+		"an undeclared port that refuses the check": {func(s *scene) {
+			s.Slices.Value[0].Ports[0].Port, s.pool().Check, s.lb().FailsOpen = new(int32(81)), Check{Protocol: "TCP"}, true
+			s.report(model.Unhealthy)
+		}, HopEndpoints, Broken, "declare only tcp/8080"},
+		"an undeclared port with an unreported check": {func(s *scene) {
+			s.Slices.Value[0].Ports[0].Port, s.pool().Check = new(int32(81)), Check{Protocol: "TCP"}
+		}, HopEndpoints, Warning, "declare only tcp/8080"},
+		"pod targets on an undeclared port": {(*scene).toUndeclaredPort, HopEndpoints, Warning, "declare only tcp/8080"},
+		"pod targets that refuse there":     {func(s *scene) { s.toUndeclaredPort(); s.report(model.Unhealthy) }, HopEndpoints, Broken, "declare only tcp/8080"},
+		"pod targets that fail an HTTP check there": {func(s *scene) {
+			s.toUndeclaredPort()
+			s.pool().Check.Protocol = "HTTP"
+			s.report(model.Unhealthy)
+		}, HopEndpoints, Warning, "declare only tcp/8080"},
+		"only HTTP/3": {func(s *scene) { s.listener().Protocol, s.listener().EndsQUIC = "HTTP3", true }, HopListener, Warning, "only HTTP3"},
+		"HTTP/3 as well": {func(s *scene) {
+			s.lb().Listeners.Value = append(s.lb().Listeners.Value, *s.listener())
+			s.listener().Protocol, s.listener().EndsQUIC = "HTTP3", true
+		}, HopListener, OK, "TCP on port 80"},
 		"other Services' pods": {func(s *scene) { s.listener().Delegated = true; s.unready(0, 1, 2) }, HopEndpoints, Unchecked, "other Services"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -231,6 +256,7 @@ func TestJudge(t *testing.T) {
 			hop := hopOf(path, c.hop)
 			require.Equal(t, c.status, hop.Status, "%+v", path)
 			assert.Contains(t, hop.Message, c.text)
+			assert.Equal(t, c.status == Warning && strings.Contains(c.text, "declare only"), hop.Suspect)
 			if c.status == Broken {
 				assert.Equal(t, c.hop, path.BrokenAt, "%+v", path)
 				assert.NotEmpty(t, hop.Fix)

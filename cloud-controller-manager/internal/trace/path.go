@@ -32,8 +32,8 @@ type LoadBalancer struct {
 	Internal  bool
 	// IPv6 is set if it takes IPv6 clients as well as IPv4 ones.
 	IPv6 bool
-	// Unrouted is set for a public one whose subnets have no route to the internet.
-	Unrouted bool
+	// Unrouted are the subnets of a public one that have no route to the internet.
+	Unrouted []string
 	// Firewalls are its own. They decide which clients it takes, and which targets it may connect to.
 	Firewalls model.Read[Firewalls]
 	// Self is how the targets' firewalls see it. Its address is somewhere in the ranges.
@@ -48,9 +48,11 @@ type LoadBalancer struct {
 // Listener takes the connections to one port.
 type Listener struct {
 	Port int
-	// Transports are TCP, UDP or both. Protocol is the vendor's word, such as TLS.
+	// Transports are those of the Service ports that it serves: TCP, UDP or both. Protocol is the vendor's word, such as TLS.
 	Transports []model.Protocol
 	Protocol   string
+	// EndsQUIC is set if its clients use UDP, although it connects to the targets over TCP.
+	EndsQUIC bool
 	// Certificates are empty unless it terminates TLS.
 	Certificates model.Read[[]Certificate]
 	// Pools are those that get a share of its connections.
@@ -123,11 +125,12 @@ func HasPort(service *v1.Service, number int) bool {
 	return slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return int(port.Port) == number })
 }
 
-func (lb *LoadBalancer) listenerFor(port v1.ServicePort) *Listener {
+// listenerFor prefers the listener that takes the port's own protocol from clients.
+func (lb *LoadBalancer) listenerFor(port v1.ServicePort) (found *Listener) {
 	for i, l := range lb.Listeners.Value {
-		if l.Port == int(port.Port) && slices.Contains(l.Transports, model.ProtocolOf(port.Protocol)) {
-			return &lb.Listeners.Value[i]
+		if l.Port == int(port.Port) && slices.Contains(l.Transports, model.ProtocolOf(port.Protocol)) && (found == nil || found.EndsQUIC) {
+			found = &lb.Listeners.Value[i]
 		}
 	}
-	return nil
+	return found
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/api"
@@ -22,6 +23,9 @@ import (
 const (
 	ProviderFlag = "cloud-provider"
 	LeaseFlag    = "leader-elect-resource-name"
+
+	leaseNamespaceFlag = "leader-elect-resource-namespace"
+	configFlag         = "cloud-config"
 )
 
 // RegisterPortable adds the portable flags.
@@ -65,17 +69,38 @@ func DefaultLease(controllers []string) string {
 // Arguments are what the commands need to know of a controller's command line.
 type Arguments struct {
 	// Flags are the portable ones.
-	Flags             model.Settings
-	ConfigFile, Lease string
+	Flags model.Settings
+	// Installation is as InstallationName gives it.
+	ConfigFile, Installation string
+}
+
+// InstallationName names an installation after the Lease of its leader election.
+func InstallationName(namespace, lease string) string {
+	if namespace == "" || namespace == metav1.NamespaceSystem {
+		return lease
+	}
+	return namespace + "/" + lease
+}
+
+// IsRead reports whether ParseArguments has a use for the flag.
+func IsRead(flag string) bool {
+	return slices.Contains([]string{configFlag, LeaseFlag, leaseNamespaceFlag}, flag) || IsPortable(model.Setting{Kind: model.Flag, Name: flag})
+}
+
+// ClusterIDIn returns the cluster ID that the settings state, if any.
+func ClusterIDIn(settings model.Settings) string {
+	return cmp.Or(settings.Value(model.Variable, "DO_CLUSTER_ID"), settings.Value(model.ConfigKey, "KubernetesClusterID"))
 }
 
 // ParseArguments passes over the flags that it does not know.
 func ParseArguments(args []string) (Arguments, error) {
 	var parsed Arguments
 	var controllers []string
+	var lease, namespace string
 	flags := portableFlags(&controllers)
-	flags.StringVar(&parsed.ConfigFile, "cloud-config", "", "")
-	flags.StringVar(&parsed.Lease, LeaseFlag, "", "")
+	flags.StringVar(&parsed.ConfigFile, configFlag, "", "")
+	flags.StringVar(&lease, LeaseFlag, "", "")
+	flags.StringVar(&namespace, leaseNamespaceFlag, "", "")
 	flags.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	flags.SetOutput(io.Discard)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
@@ -85,7 +110,7 @@ func ParseArguments(args []string) (Arguments, error) {
 		}
 		return flags.Set(flag.Name, value)
 	})
-	parsed.Lease = cmp.Or(parsed.Lease, DefaultLease(controllers))
+	parsed.Installation = InstallationName(namespace, cmp.Or(lease, DefaultLease(controllers)))
 	return parsed, err
 }
 

@@ -38,9 +38,11 @@ func (a *account) place(ctx context.Context, lb *trace.LoadBalancer, groups, sub
 	}
 	for _, subnet := range subnets {
 		lb.Self.Ranges = append(lb.Self.Ranges, subnet.IPv4, subnet.IPv6)
+		if !lb.Internal && !subnet.Public {
+			lb.Unrouted = append(lb.Unrouted, subnet.ID)
+		}
 	}
 	lb.Self.Ranges = slices.DeleteFunc(lb.Self.Ranges, func(prefix netip.Prefix) bool { return !prefix.IsValid() })
-	lb.Unrouted = !lb.Internal && !slices.ContainsFunc(subnets, func(s resource.Subnet) bool { return s.Public })
 }
 
 func groupPeers(ids []string) (peers []model.Peer) {

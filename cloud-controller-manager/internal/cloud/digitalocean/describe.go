@@ -73,7 +73,7 @@ func (a *account) Describe(ctx context.Context, id string, service *v1.Service) 
 			pool.Preserved.Value = trace.Everyone
 		}
 		l := trace.Listener{Port: rule.EntryPort, Protocol: strings.ToUpper(rule.EntryProtocol), Transports: []model.Protocol{model.TCP}, Pools: []trace.Pool{pool}}
-		if l.Protocol == "UDP" || l.Protocol == "HTTP3" {
+		if l.EndsQUIC = l.Protocol == "HTTP3"; l.Protocol == "UDP" {
 			l.Transports = []model.Protocol{model.UDP}
 		}
 		if id := rule.CertificateID; id != "" {
