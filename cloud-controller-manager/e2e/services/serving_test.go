@@ -89,7 +89,6 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 			_, err := w.Ask(harness.RouteTo(web))
 			require.NoError(t, err)
 			condition := w.AwaitServing(web, serves, "Serving")
-			assert.Equal(t, w.Get(web).Generation, condition.ObservedGeneration)
 			assert.Equal(t, w.Cloud.Name() == sandbox.DigitalOceanName, strings.Contains(condition.Message, "does not report the targets' health"))
 			assert.Equal(t, "synced", requireStatus(w, web, "ready", "Serving").Firewall)
 		})
@@ -107,6 +106,28 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 			w.Await("two patches are on record", func() error { return harness.Same(2, len(kube.Calls().Where(tap.Op("PATCH services/status")))) })
 			assert.Empty(t, kube.Calls().Where(tap.Op("GET services", "GET pods")))
 		})
+
+		// These keep their endpoints, and so must stay True through the restart too.
+		if w.Cloud.Name() == sandbox.AWSName {
+			classic := w.Serve("new-classic", harness.AWSClassic, checkingKubeProxy(w))
+			w.SetEndpoints(classic, "node-1")
+			w.Subtest("a new Classic load balancer needs no drift check", func(_ *testing.T, w *harness.World) {
+				w.AwaitServing(classic, serves, "Serving")
+				w.AwaitAnswer(harness.RouteTo(classic))
+			})
+		} else {
+			edited := w.Serve("edited")
+			w.SetEndpoints(edited, "node-1")
+			w.Subtest("an edit ends the old answer while the firewall opens", func(_ *testing.T, w *harness.World) {
+				w.AwaitServing(edited, serves, "Serving")
+				held := w.Hold(w.Cloud.Tap(), func(call tap.Call) bool { return w.Words.Firewall(call) && call.Write })
+				edited = w.Update(edited, func(s *v1.Service) { s.Spec.Ports[0].Port = 8081 })
+				w.AwaitServing(edited, metav1.ConditionUnknown, "NotChecked", "Port 8081/TCP", "FirewallSynced")
+				held.Release()
+				w.AwaitServing(edited, serves, "Serving")
+				w.AwaitAnswer(harness.RouteTo(edited))
+			})
+		}
 
 		t.Log("a restart, a new node and drift checks write nothing")
 		w.Controller.Kill()

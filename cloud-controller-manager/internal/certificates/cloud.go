@@ -22,6 +22,7 @@ type Cloud interface {
 	InUse(ctx context.Context) (sets.Set[string], error)
 	// Remove fails with calls.InUse while a load balancer has the certificate.
 	Remove(ctx context.Context, id string) error
-	// Expiries tells when certificates end, whoever made them. It leaves out those that the cloud does not list.
+	// Expiries tells when certificates end, whoever made them. It leaves out those that the cloud does not list,
+	// and has the zero time for those of a kind that it never tells of.
 	Expiries(ctx context.Context, ids []string) (map[string]time.Time, error)
 }

@@ -47,6 +47,7 @@ type rig struct {
 	own, others sets.Set[types.NamespacedName]
 	uploads     []model.Upload
 	inUse       sets.Set[string]
+	ends        map[string]time.Time
 	calls       int
 	// answer, if set, takes the place of an upload's reply.
 	answer func(takeEffect func(), pem PEM) error
@@ -188,9 +189,9 @@ func (c rigCloud) Remove(_ context.Context, id string) error {
 	return nil
 }
 
-func (c rigCloud) Expiries(context.Context, []string) (map[string]time.Time, error) {
-	c.call(func() {})
-	return map[string]time.Time{}, nil
+func (c rigCloud) Expiries(context.Context, []string) (ends map[string]time.Time, _ error) {
+	c.call(func() { ends = c.ends })
+	return ends, nil
 }
 
 var noReply = &calls.Error{Op: "upload", Kind: calls.Unavailable, Message: "no reply"}
@@ -309,5 +310,27 @@ func TestARefusalThatQuotesTheKeyIsWithheld(t *testing.T) {
 			assert.Equal(t, calls.Rejected, calls.KindOf(err))
 		}
 		assert.NotEmpty(t, r.mustPass(), "a refusal leaves nothing to wait for")
+	})
+}
+
+func TestACertificateThatAListingLacksIsLookedUpAgain(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.with(func() { r.ends = map[string]time.Time{"untold": {}} })
+		r.Serves("a", []Served{{ID: "untold"}})
+		assert.Equal(t, 1, r.callsDuring(30*time.Minute), "the cloud will never tell")
+
+		r.Serves("b", []Served{{ID: "late"}})
+		r.after(listingLag)
+		end := time.Now().Add(24 * time.Hour)
+		r.with(func() { r.ends = map[string]time.Time{"untold": {}, "late": end} })
+		r.after(time.Minute)
+		got, err := r.Expiry("late")
+		require.NoError(t, err)
+		assert.Equal(t, end, got)
+		assert.Zero(t, r.callsDuring(30*time.Minute))
+
+		r.Serves("c", []Served{{ID: "gone"}})
+		assert.LessOrEqual(t, r.callsDuring(2*time.Hour), 13, "the pause doubles")
+		assert.LessOrEqual(t, r.callsDuring(2*time.Hour), 2)
 	})
 }

@@ -64,6 +64,8 @@ type expiryLookups struct {
 	next time.Time
 	// pause is set after a failure. It holds lookups back until next, whatever is new.
 	pause time.Duration
+	// relist is the last wait after a success. It starts short if a listing lacks a certificate, and holds nothing back.
+	relist time.Duration
 }
 
 func (l *expiryLookups) run(ctx context.Context) {
@@ -94,14 +96,23 @@ func (l *expiryLookups) run(ctx context.Context) {
 		klog.ErrorS(err, "Could not read when the certificates expire, so their metric lacks some")
 		return
 	}
-	l.pause, l.next = 0, time.Now().Add(expiryRefresh)
-	before := l.expiries
+	before, relist := l.expiries, expiryRefresh
 	l.expiries = map[string]time.Time{}
 	for _, id := range ids {
-		if l.expiries[id] = found[id]; found[id].IsZero() {
-			l.expiries[id] = before[id] // A new upload may not be listed yet.
+		end, listed := found[id]
+		was, asked := before[id]
+		switch {
+		case listed:
+		case !was.IsZero():
+			end = was // A new upload may not be listed yet.
+		case asked:
+			relist = min(relist, max(2*l.relist, gather))
+		default:
+			relist = gather
 		}
+		l.expiries[id] = end
 	}
+	l.pause, l.relist, l.next = 0, relist, time.Now().Add(relist)
 }
 
 // Expiry answers from the last lookup, as serving.Evidence wants it.

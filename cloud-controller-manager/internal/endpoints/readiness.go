@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,8 +22,8 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/serving"
 )
 
-// routed selects the EndpointSlices that kube-proxy acts on.
-const routed = discoveryv1.LabelServiceName + ",!" + v1.IsHeadlessService
+// ofAService selects those of headless Services too, since their pods can be a weighted backend.
+const ofAService = discoveryv1.LabelServiceName
 
 // Readiness tells whether Services have ready endpoints, and on which nodes. Every cluster
 // needs it, so unlike a Watcher it keeps no address and no pod, only a summary of each EndpointSlice.
@@ -72,7 +71,7 @@ func ReadReadiness(ctx context.Context, client kubernetes.Interface, namespace s
 	summaries := cache.NewIndexer(cache.MetaNamespaceKeyFunc, summariesByService)
 	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.DiscoveryV1().EndpointSlices(namespace).List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{LabelSelector: routed}, func(object runtime.Object) error {
+	}).EachListItem(ctx, metav1.ListOptions{LabelSelector: ofAService}, func(object runtime.Object) error {
 		return summaries.Add(summarize(object.(*discoveryv1.EndpointSlice)))
 	})
 	return &Readiness{summaries, func() error { return err }}
@@ -84,7 +83,7 @@ var errForbidden = errors.New("its role may not list and watch endpointslices.di
 // endpoints have changed, and allChanged when the watch has begun to work or is refused.
 func WatchReadiness(ctx context.Context, client kubernetes.Interface, changed func(cache.ObjectName), allChanged func()) *Readiness {
 	informer := discoveryinformers.NewFilteredEndpointSliceInformer(client, metav1.NamespaceAll, 0, summariesByService,
-		func(options *metav1.ListOptions) { options.LabelSelector = routed })
+		func(options *metav1.ListOptions) { options.LabelSelector = ofAService })
 	// A failure is over once the informer has got past the version at which it happened.
 	type failure struct {
 		version string

@@ -23,6 +23,8 @@ type Forwarding struct {
 type Path struct {
 	serving.Path
 	Member types.NamespacedName
+	// Registry is the resource that the operations on its targets name.
+	Registry string
 	// Found are the targets before the plan.
 	Found model.Read[[]model.TargetHealth]
 	// Requires, if set, is the placeholder of a resource without which the operation leaves this path out.

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -39,6 +40,11 @@ type servingCache struct {
 	// polls counts those that the present wait has had, and pollAt is zero unless another is due.
 	polls  int
 	pollAt time.Time
+	// skipped is set if a drift check has left the Service out since its last pass.
+	skipped bool
+	// answer is the last status that was given or taken over, and request digests the Service that it was for.
+	answer  metav1.ConditionStatus
+	request [sha256.Size]byte
 }
 
 const (
@@ -52,17 +58,24 @@ const (
 func (r *Reconciler) judge(service *v1.Service, cache *passCache) serving.Verdict {
 	return serving.Judge(serving.Evidence{
 		Now: time.Now(), Service: service, Observed: cache.serving.observed, Endpoints: r.Serving.Endpoints.In(service.Namespace), Expiry: r.Certificates.Expiry,
-		// A Service that waits for a retry has no drift check meanwhile.
+		// That outlasts the longest wait for a retry.
 		MaxAge: SlowestRefusedRetry + PassTimeout + 2*r.Serving.DriftInterval,
 	})
 }
 
-// servingPatch returns the change of the condition, if there is one.
-func servingPatch(service *v1.Service, finding serving.Finding) []conditionPatch {
+// patch returns the change of the condition, if there is one. A pending finding leaves
+// an answer standing that was for the same request: a Service has no generation to tell that by.
+func (c *servingCache) patch(service *v1.Service, finding serving.Finding) []conditionPatch {
 	conditions := slices.Clone(service.Status.Conditions)
 	last := meta.FindStatusCondition(conditions, serving.Condition)
-	if finding.Pending && last != nil && last.ObservedGeneration == service.Generation ||
-		!meta.SetStatusCondition(&conditions, report.Serving(finding, service.Generation)) {
+	request := requestOf(service)
+	if c.answer == "" && last != nil {
+		c.answer, c.request = last.Status, request // An earlier process gave it.
+	}
+	if finding.Pending && last != nil && last.Status == c.answer && request == c.request {
+		return nil
+	}
+	if c.answer, c.request = finding.Status, request; !meta.SetStatusCondition(&conditions, report.Serving(finding, service.Generation)) {
 		return nil
 	}
 	return []conditionPatch{{Type: serving.Condition, Condition: meta.FindStatusCondition(conditions, serving.Condition)}}
@@ -80,7 +93,7 @@ func (p *pass) reportServing() []conditionPatch {
 		slices.ContainsFunc(p.steps[plan.LoadBalancer].Errors, func(err error) bool { return model.ReasonOf(err, "") != "" }) {
 		c.observed = nil // Only a read that failed leaves the last one standing.
 	}
-	if len(all.Changes) > 0 {
+	if c.skipped = false; len(all.Changes) > 0 {
 		c.polls, c.pollAt = 0, time.Time{}
 	}
 
@@ -100,7 +113,7 @@ func (p *pass) reportServing() []conditionPatch {
 		published.Status.LoadBalancer = p.status
 		finding = p.judge(&published, p.cache).Finding
 	}
-	return servingPatch(p.service, finding)
+	return c.patch(p.service, finding)
 }
 
 // noteUndrifted keeps what a drift check has read, unless a pass has run since that began.
@@ -110,6 +123,14 @@ func (r *Reconciler) noteUndrifted(service *v1.Service, seen *serving.Observed, 
 		if seen != nil && cache.lastPass.Before(began) {
 			cache.serving.observed = seen.After(cache.serving.observed)
 		}
+	}
+}
+
+// NoteSkipped says that a drift check has left out a Service that waits for a pass. Rejudge must follow it.
+func (r *Reconciler) NoteSkipped(service *v1.Service) {
+	if cache, unlock := r.caches.tryLock(service.UID); cache != nil {
+		defer unlock()
+		cache.serving.skipped = true
 	}
 }
 
@@ -139,11 +160,14 @@ func (r *Reconciler) Rejudge(ctx context.Context, known *v1.Service) (next NextV
 
 	verdict := r.judge(service, cache)
 	next.Poll = cache.serving.nextPoll(verdict, r.Serving.DriftInterval)
+	if at, _ := cache.serving.nextRefresh(r.Serving.DriftInterval); !at.IsZero() && (next.Poll.IsZero() || at.Before(next.Poll)) {
+		next.Poll = at
+	}
 	// Each drift check judges again, and a timer that is months away would outlive its Service.
 	if !verdict.Until.IsZero() && time.Until(verdict.Until) < 2*r.Serving.DriftInterval {
 		next.Judge = verdict.Until.Add(time.Second)
 	}
-	if conditions := servingPatch(service, verdict.Finding); len(conditions) > 0 {
+	if conditions := cache.serving.patch(service, verdict.Finding); len(conditions) > 0 {
 		p := &pass{Reconciler: r, cache: cache, service: service}
 		if err := p.patchStatus(ctx, statusPatch{Conditions: conditions}); err != nil {
 			klog.V(1).InfoS("Could not write a condition; will retry", "service", klog.KObj(service), "condition", serving.Condition, "err", err)
@@ -170,6 +194,25 @@ func (c *servingCache) nextPoll(verdict serving.Verdict, driftInterval time.Dura
 	return c.pollAt
 }
 
+// nextRefresh returns when a read must make up for a skipped drift check, or zero, and the pools for which that is now.
+func (c *servingCache) nextRefresh(driftInterval time.Duration) (at time.Time, due []serving.Pool) {
+	if !c.skipped || c.observed == nil {
+		return at, nil
+	}
+	for _, path := range c.observed.Paths {
+		if pool := path.Pool; pool.Checked && !pool.Targets.At.IsZero() {
+			stale := pool.Targets.At.Add(driftInterval + max(driftInterval/2, quickestHealthPoll))
+			if at.IsZero() || stale.Before(at) {
+				at = stale
+			}
+			if time.Until(stale) <= 0 {
+				due = append(due, pool)
+			}
+		}
+	}
+	return at, due
+}
+
 // takePoll reports whether one is due, and counts it.
 func (c *servingCache) takePoll() bool {
 	if c.pollAt.IsZero() || time.Until(c.pollAt) > 0 {
@@ -179,7 +222,7 @@ func (c *servingCache) takePoll() bool {
 	return true
 }
 
-// PollHealth reads the pools that the Service's condition waits for, if that is due. Rejudge must follow it.
+// PollHealth reads the pools that the Service's condition waits for, and those whose health is stale, if that is due. Rejudge must follow it.
 // It holds no lock while it reads, since its calls go behind all others.
 func (r *Reconciler) PollHealth(ctx context.Context, service *v1.Service) {
 	cloud, tells := r.Cloud.(HealthReader)
@@ -189,10 +232,10 @@ func (r *Reconciler) PollHealth(ctx context.Context, service *v1.Service) {
 	ctx, cancel := context.WithTimeout(calls.WithPriority(ctx, calls.Background), PassTimeout)
 	defer cancel()
 	read := map[string]serving.Targets{}
-	for _, awaited := range r.takeDuePoll(service) {
+	for id, pool := range r.takeDuePoll(service) {
 		began := time.Now()
-		if found, err := cloud.ReadHealth(ctx, awaited.Pool.ID); err == nil {
-			read[awaited.Pool.ID] = awaited.Pool.Count(began, found, r.Machines.View(ctx))
+		if found, err := cloud.ReadHealth(ctx, id); err == nil {
+			read[id] = pool.Count(began, found, r.Machines.View(ctx))
 		} else {
 			klog.V(1).InfoS("Could not read the targets' health", "service", klog.KObj(service), "err", err)
 		}
@@ -210,21 +253,30 @@ func (r *Reconciler) noteHealth(service *v1.Service, read map[string]serving.Tar
 	}
 	defer unlock()
 	for pool, targets := range read {
-		if cache.serving.observed != nil {
+		// A read that began before a pass ended may lack that pass's writes.
+		if cache.serving.observed != nil && !targets.At.Before(cache.lastPass) {
 			cache.serving.observed = cache.serving.observed.With(pool, targets)
 		}
 	}
 	return true
 }
 
-func (r *Reconciler) takeDuePoll(service *v1.Service) []serving.Awaited {
+// takeDuePoll returns the pools to read, by ID.
+func (r *Reconciler) takeDuePoll(service *v1.Service) map[string]serving.Pool {
 	cache, unlock := r.caches.tryLock(service.UID)
 	if cache == nil {
 		return nil
 	}
 	defer unlock()
-	if !cache.serving.takePoll() {
-		return nil
+	pools := map[string]serving.Pool{}
+	_, stale := cache.serving.nextRefresh(r.Serving.DriftInterval)
+	for _, pool := range stale {
+		pools[pool.ID], cache.serving.skipped = pool, false // If the read fails, the next drift check asks again.
 	}
-	return r.judge(service, cache).Awaited
+	if cache.serving.takePoll() {
+		for _, awaited := range r.judge(service, cache).Awaited {
+			pools[awaited.Pool.ID] = awaited.Pool
+		}
+	}
+	return pools
 }

@@ -92,7 +92,7 @@ type Verdict struct {
 	Finding
 	// Awaited are the pools whose health, if read again, could change the answer.
 	Awaited []Awaited
-	// Settled is set if no pool lacks a healthy target or has draining ones.
+	// Settled is set if no pool lacks a healthy target that leads to a pod, or has draining ones.
 	Settled bool
 	// Until, unless zero, is when the answer changes by itself, because a certificate expires.
 	Until time.Time
@@ -150,8 +150,9 @@ func (j *judge) port(port v1.ServicePort) Finding {
 		if path.Port != port.Port || path.Protocol != model.ProtocolOf(cmp.Or(port.Protocol, v1.ProtocolTCP)) {
 			continue
 		}
-		behind, targets := worst(j.destination(path, port), j.endpoints(path, port)), j.targets(path.Pool)
-		if findings = append(findings, worst(behind, targets)); path.Pool.Checked && path.Pool.Targets.Healthy == 0 {
+		endpoints, unproven := j.endpoints(path, port)
+		behind, targets := worst(j.destination(path, port), endpoints), j.targets(path.Pool)
+		if findings = append(findings, worst(behind, targets)); unproven || path.Pool.Checked && path.Pool.Targets.Healthy == 0 {
 			j.verdict.Settled = false
 			if behind.Status != metav1.ConditionFalse && path.Pool.Targets.Registered > 0 {
 				cold = append(cold, path.Pool)
@@ -179,23 +180,28 @@ func (j *judge) destination(path Path, port v1.ServicePort) Finding {
 	return yes
 }
 
-func (j *judge) endpoints(path Path, port v1.ServicePort) Finding {
+// endpoints also reports whether the pool's healthy targets are all ones that would drop the traffic.
+func (j *judge) endpoints(path Path, port v1.ServicePort) (_ Finding, unproven bool) {
 	if path.Pool.Kind == Foreign {
-		return yes
+		return yes, false
 	}
 	backend := *cmp.Or(path.Backend, &Backend{j.Service.Name, port.Name, j.isLocal()})
 	endpoints, err := j.Endpoints(backend.Service, backend.PortName)
-	nodes := path.Pool.Targets.ReadyNodes
+	t, local := path.Pool.Targets, path.Pool.Kind == Nodes && backend.Local
 	switch {
 	case err != nil:
-		return unread("the endpoints", err)
+		return unread("the endpoints", err), false
 	case endpoints.Ready == 0:
-		return no(model.NoEndpoints, "Service %s has no ready endpoint, so connections fail. Check that its selector and targetPort match pods that are ready", backend.Service)
-	case path.Pool.Kind == Nodes && backend.Local && !nodes.Empty() && !slices.ContainsFunc(endpoints.Nodes, nodes.Has):
+		return no(model.NoEndpoints, "Service %s has no ready endpoint, so connections fail. Check that its selector and targetPort match pods that are ready", backend.Service), false
+	case local && !t.ReadyNodes.Empty() && !slices.ContainsFunc(endpoints.Nodes, t.ReadyNodes.Has):
 		return no(model.NoEndpoints, "externalTrafficPolicy is Local, and no ready endpoint of Service %s is on a ready node that is a target, so connections fail. "+
-			"Run a pod on such a node, or use the policy Cluster", backend.Service)
+			"Run a pod on such a node, or use the policy Cluster", backend.Service), false
+	case local && path.Pool.Checked && t.Healthy > 0 && !slices.ContainsFunc(endpoints.Nodes, t.HealthyNodes.Has):
+		// The pods may have moved since the read, and their new nodes may be healthy by now.
+		return unknown("externalTrafficPolicy is Local, and no node with a ready endpoint of Service %s has been seen to pass its health checks yet, so connections may fail. "+
+			"If this lasts, run fairlead trace %s/%s", backend.Service, j.Service.Namespace, j.Service.Name), true
 	default:
-		return yes
+		return yes, false
 	}
 }
 

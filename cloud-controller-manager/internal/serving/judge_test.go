@@ -116,6 +116,8 @@ func TestJudge(t *testing.T) {
 		"Local, on an unready one":   {edits{unchecked, aIsUnready, local}, "False NoEndpoints", "externalTrafficPolicy is Local", 0},
 		"Local, unready but healthy": {edits{aIsUnready, local}, "True Serving", "", 0},
 		"Local, on no target":        {edits{local, func(w *world) { delete(w.health, "a") }}, "False NoEndpoints", "", 0},
+		"Local, the pod has moved":   {edits{local, func(w *world) { w.health["a"] = model.Unhealthy }}, "Unknown NotChecked", "no node with a ready endpoint", time.Minute},
+		"Local, none is healthy":     {edits{local, all(model.Unhealthy)}, "False NoHealthyTargets", "", time.Minute},
 		"doubtful checks":            {edits{unchecked, func(w *world) { w.observed.Paths[0].Pool.Doubt = "k3s" }}, "Unknown NotChecked", "k3s", 0},
 		"another node port":          {edits{func(w *world) { w.service.Spec.Ports[0].NodePort++ }}, "False NoListener", "node port 30080", 0},
 		"ports without a listener": {edits{func(w *world) {
@@ -193,7 +195,7 @@ func TestTrueOnlyIfAConnectionGetsThrough(t *testing.T) {
 				w.health[node], w.unready = model.Unchecked, append(w.unready, node)
 			case !checked:
 				w.health[node] = model.Unchecked
-			case up && (reachesPod || !isLocal):
+			case up && (reachesPod || !isLocal || chance(2)): // A read can be older than a pod's move.
 				w.health[node] = model.Healthy
 			default:
 				w.health[node] = []model.Health{model.Unhealthy, model.Initial}[random.IntN(2)]

@@ -97,6 +97,8 @@ type Targets struct {
 	Registered, Healthy, Draining int
 	// ReadyNodes are the nodes among them that are ready, or that the cloud finds healthy.
 	ReadyNodes NodeSet
+	// HealthyNodes are only the latter.
+	HealthyNodes NodeSet
 	// Others are those that are not healthy, the most hopeful first.
 	Others []Target
 }
@@ -122,7 +124,7 @@ func (p Pool) Count(at time.Time, found []model.TargetHealth, nodes model.Nodes)
 		byMachine[node.MachineID] = node
 	}
 	t := Targets{At: at}
-	var ready []string
+	var ready, healthy []string
 	for _, health := range found {
 		target := Target{TargetHealth: health}
 		target.CheckedPort = cmp.Or(health.CheckedPort, p.CheckedPort, health.Port)
@@ -136,7 +138,9 @@ func (p Pool) Count(at time.Time, found []model.TargetHealth, nodes model.Nodes)
 			ready = append(ready, target.Node)
 		}
 		if health.Health == model.Healthy && !health.Draining {
-			t.Healthy++
+			if t.Healthy++; isNode {
+				healthy = append(healthy, target.Node)
+			}
 		} else if p.Checked {
 			t.Others = append(t.Others, target)
 		}
@@ -144,7 +148,7 @@ func (p Pool) Count(at time.Time, found []model.TargetHealth, nodes model.Nodes)
 	slices.SortFunc(t.Others, func(a, b Target) int {
 		return cmp.Or(cmp.Compare(a.hope(), b.hope()), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Port, b.Port))
 	})
-	t.ReadyNodes = NodeSetOf(ready...)
+	t.ReadyNodes, t.HealthyNodes = NodeSetOf(ready...), NodeSetOf(healthy...)
 	return t
 }
 

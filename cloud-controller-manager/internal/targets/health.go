@@ -37,7 +37,7 @@ func (o Observed) Found() model.Read[[]model.TargetHealth] {
 func After(p *plan.Plan, path plan.Path, done func(plan.ID) bool) []model.TargetHealth {
 	all := slices.Clone(path.Found.Value)
 	replace := func(b batch, with model.TargetHealth, stays bool) {
-		if b.ID() != path.Pool.Name {
+		if b.ID() != path.Registry {
 			return
 		}
 		all = slices.DeleteFunc(all, func(t model.TargetHealth) bool { return slices.Contains(b.targets, t.Target) })

@@ -273,7 +273,9 @@ func (c *Controller) checkDrift(ctx context.Context) {
 	snapshot, services := calls.WithSnapshot(ctx), c.served()
 	workqueue.ParallelizeUntil(ctx, driftWorkers, len(services), func(i int) {
 		service := services[i]
-		if c.reconciler.Holds(service) && !c.isPending(service.UID) && c.reconciler.Drifted(snapshot, service) {
+		if c.isPending(service.UID) {
+			c.reconciler.NoteSkipped(service)
+		} else if c.reconciler.Holds(service) && c.reconciler.Drifted(snapshot, service) {
 			c.enqueue(service, reconcile.DriftFound)
 		}
 		c.rejudge(service)

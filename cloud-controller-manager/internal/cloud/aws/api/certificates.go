@@ -161,9 +161,14 @@ func (c *Certificates) Remove(ctx context.Context, id string) error {
 	return needing(err, "acm:DeleteCertificate")
 }
 
-// Expiries implements certificates.Cloud. Certificates that are stored in IAM cost no call, and are left out.
+// Expiries implements certificates.Cloud. Certificates that are stored in IAM cost no call, and get the zero time.
 func (c *Certificates) Expiries(ctx context.Context, ids []string) (map[string]time.Time, error) {
 	expiries := map[string]time.Time{}
+	for _, id := range ids {
+		if !isInACM(id) {
+			expiries[id] = time.Time{}
+		}
+	}
 	if !slices.ContainsFunc(ids, isInACM) {
 		return expiries, nil
 	}

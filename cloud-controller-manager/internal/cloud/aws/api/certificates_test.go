@@ -95,6 +95,8 @@ func TestExpiriesAskOnlyAboutACM(t *testing.T) {
 
 	expiries, err := c.Expiries(t.Context(), []string{inIAM, inACM + "a", inACM + "gone"})
 	require.NoError(t, err)
-	assert.Len(t, expiries, 1)
+	assert.Len(t, expiries, 2)
+	assert.Contains(t, expiries, inIAM)
+	assert.Zero(t, expiries[inIAM])
 	assert.EqualValues(t, 1000, expiries[inACM+"a"].Unix())
 }

@@ -15,7 +15,7 @@ import (
 // noteForwardings tells where the listeners lead, and what the plan does to that.
 func (p *planner) noteForwardings() {
 	path := plan.Path{Member: types.NamespacedName{Namespace: p.Service.Namespace, Name: p.Service.Name}, Found: p.Instances.Found()}
-	path.Protocol, path.Pool = model.TCP, p.servingPool()
+	path.Protocol, path.Pool, path.Registry = model.TCP, p.servingPool(), p.Label()
 	forward := func(l Listener, op plan.ID) {
 		path.Port, path.NodePort = l.Port, l.InstancePort
 		p.plan.Forward(plan.Forwarding{Port: l.Port, Op: op, Paths: []plan.Path{path}})

@@ -67,7 +67,7 @@ func (p *planner) pathsOf(number int32, protocol elbtypes.ProtocolEnum, forwards
 // paths has one for each transport of the listener.
 func (r *route) paths(protocol elbtypes.ProtocolEnum) (paths []plan.Path) {
 	path := plan.Path{Member: types.NamespacedName{Namespace: r.Service.Namespace, Name: r.Service.Name}, Found: r.group.Targets.Found()}
-	path.Port, path.Pool = r.number(), r.servingPool()
+	path.Port, path.Pool, path.Registry = r.number(), r.servingPool(), r.group.Label()
 	if path.Pool.Kind == serving.Nodes {
 		path.NodePort = sdk.ToInt32(r.group.Port)
 	}
