@@ -60,7 +60,7 @@ func (f *commonFlags) inherit(command *cobra.Command) error {
 	}
 	cluster, err := f.cluster(calls.ReadOnly)
 	if err != nil {
-		return nil //nolint:nilerr // Each command reports that in its own way.
+		return nil // Each command reports that in its own way.
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), reachTimeout)
 	defer cancel()
