@@ -202,7 +202,7 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 
 		w.Subtest("a firewall that Fairlead does not manage", func(t *testing.T, w *harness.World) {
 			w.Controller.Kill()
-			edits, open := []harness.Edit{harness.OnPorts(8080)}, func(*v1.Service) {}
+			edits, open := []harness.Edit{harness.OnPorts(8080)}, func(*v1.Service) { doOpenByHand(w, "8080", "10256") }
 			if w.Cloud.Name() == sandbox.AWSName {
 				own := w.AWSAddGroup("own", nil)
 				w.AWSAllow(own, harness.AWSTCP(8080, "0.0.0.0/0", ""))
@@ -211,7 +211,6 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 				open = func(s *v1.Service) { w.AWSAllow(w.AWSNodeGroup(), harness.AWSTCP(s.Spec.Ports[0].NodePort, own, "")) }
 			} else {
 				w.Setenv("PUBLIC_ACCESS_FIREWALL_NAME=", "PUBLIC_ACCESS_FIREWALL_TAGS=")
-				open = func(*v1.Service) { doOpenByHand(w, "8080", "10256") }
 			}
 			w.Start()
 			blocked := w.Serve("blocked", edits...)
