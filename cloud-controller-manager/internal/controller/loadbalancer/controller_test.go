@@ -126,6 +126,26 @@ func TestOnlyANodeThatJoinsAfterACalmIsServedAtOnce(t *testing.T) {
 	}
 }
 
+func TestARetryWaitsForItsTurnBehindAnotherTrigger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, web, _ := failingPasses(t)
+		c.probes.refused(keyOf(web), "quota")
+		c.probes.refused(key{uid: "other"}, "quota")
+		require.Zero(t, c.probes.turn("other"))
+
+		c.followUp(web, time.Now())
+		c.enqueue(web, reconcile.NodesChanged)
+		trigger, due := c.take(web)
+		assert.True(t, due)
+		assert.Equal(t, reconcile.NodesChanged, trigger)
+
+		time.Sleep(time.Second)
+		trigger, due = c.take(web)
+		assert.True(t, due)
+		assert.Equal(t, reconcile.FollowUp, trigger)
+	})
+}
+
 func serveNext(t *testing.T, c *Controller) {
 	t.Helper()
 	key, shutDown := c.queue.Get()

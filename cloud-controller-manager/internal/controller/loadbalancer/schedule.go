@@ -58,7 +58,8 @@ func (c *Controller) take(service *v1.Service) (trigger reconcile.Trigger, due b
 		if w.trigger != nil {
 			trigger, due, w.trigger = *w.trigger, true, nil
 		}
-		if !due && !w.followUp.IsZero() && time.Until(w.followUp) <= 0 {
+		// Another trigger gives a retry no turn: it may be for a change that a pass has seen.
+		if !w.followUp.IsZero() && time.Until(w.followUp) <= 0 {
 			if delay := c.probes.turn(service.UID); delay > 0 {
 				// Those that have tried least come first.
 				w.followUp = time.Now().Add(delay + time.Duration(c.retries.NumRequeues(service.UID))*turnSpacing)
