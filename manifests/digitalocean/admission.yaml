@@ -183,9 +183,9 @@ spec:
         [0,1,2,3,4].filter(i, i < size(variables.tooLong)).map(i, variables.tooLong[i]).join(', ')
     - expression: size(variables.misspelt) == 0
       message: |-
-        Fairlead does not know an annotation. It will ignore the key, or refuse the Service if the intended one protects it. Correct or remove it
+        Fairlead does not know an annotation. It will ignore the key, or refuse the Service if the key misspells one that restricts access. Correct or remove it
       messageExpression: |-
-        "Fairlead does not know an annotation. It will ignore the key, or refuse the Service if the intended one protects it. Correct or remove it: " +
+        "Fairlead does not know an annotation. It will ignore the key, or refuse the Service if the key misspells one that restricts access. Correct or remove it: " +
         [0,1,2,3,4].filter(i, i < size(variables.misspelt)).map(i, variables.misspelt[i]).map(found, found[0] + (
           found[0].startsWith("fairlead.dev/endpoint-service") ? " (DigitalOcean has nothing like AWS PrivateLink, so the load balancer is reached at its own address)" :
           size(found) > 1 ? ' (did you mean ' + found.filter(name, name != found[0]).join(' or ') + '?)' : '')).join('; ') +

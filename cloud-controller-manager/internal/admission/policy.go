@@ -70,7 +70,7 @@ func (c Cloud) Warnings() string {
 		first(mostFaults, "variables.tooLong")+".join(', ')")
 
 	p.findMisspelt(c)
-	p.validate("variables.misspelt", "Fairlead does not know an annotation. It will ignore the key, or refuse the Service if the intended one protects it. Correct or remove it",
+	p.validate("variables.misspelt", "Fairlead does not know an annotation. It will ignore the key, or refuse the Service if the key misspells one that restricts access. Correct or remove it",
 		c.describeMisspelt())
 	return p.String()
 }

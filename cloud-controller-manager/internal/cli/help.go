@@ -36,10 +36,10 @@ func setHelp(root, controller *cobra.Command) {
 		if root != controller {
 			return
 		}
-		fmt.Fprintf(out, "\nWithout a command, fairlead is the controller. Run 'fairlead help %s' for its flags.\n", controllerTopic)
+		fmt.Fprintf(out, "\nWithout a command, fairlead is the controller. 'fairlead help %s' lists its flags.\n", controllerTopic)
 		// On a terminal they would push the commands off the screen. A pipe may be looking for one.
 		if !terminal.Is(out) {
-			fmt.Fprintln(out)
+			fmt.Fprint(out, "They follow here too, because the output is not a terminal.\n\n")
 			printController(out)
 		}
 	})

@@ -45,7 +45,7 @@ func (i Installed) check() Finding {
 	silence := duration.HumanDuration(max(i.Silence, 0))
 	switch {
 	case i.Renewing:
-		return Controller.Pass("Fairlead %s runs as installation %s", i.Version, i.Name)
+		return Controller.Pass("Fairlead %s is running. Its name for --installation is %s", i.Version, i.Name)
 	case i.Workload == "":
 		return Controller.Fail("The controller has stopped: installation %s last renewed its Lease %s ago. %s", i.Name, silence, stoppedMeans).
 			Fix("Start it again. If you have uninstalled it for good, run: kubectl -n kube-system delete lease %s", i.Lease)

@@ -23,7 +23,7 @@ func checkID(id string, configured bool, claims *store.Records) Finding {
 	case configured:
 		return Identity.Pass("The cluster ID is %q", id)
 	default:
-		return Identity.Pass("No cluster ID is configured, so the cluster's own UID serves: %s", id)
+		return Identity.Pass("No cluster ID is configured, so Fairlead uses one that it takes from the cluster: %s", id)
 	}
 }
 

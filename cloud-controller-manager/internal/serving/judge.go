@@ -192,7 +192,7 @@ func (j *judge) endpoints(path Path, port v1.ServicePort) (_ Finding, unproven b
 	case err != nil:
 		return unread("the endpoints", err), false
 	case endpoints.Ready == 0:
-		return no(model.NoEndpoints, "Service %s has no ready endpoint, so connections fail. Check that its selector and targetPort match pods that are ready", backend.Service), false
+		return no(model.NoEndpoints, "Service %s has no ready endpoint, so connections fail. Its selector or targetPort may match no pod, or its pods may not be ready: fairlead trace tells which", backend.Service), false
 	case local && !t.ReadyNodes.Empty() && !slices.ContainsFunc(endpoints.Nodes, t.ReadyNodes.Has):
 		return no(model.NoEndpoints, "externalTrafficPolicy is Local, and no ready endpoint of Service %s is on a ready node that is a target, so connections fail. "+
 			"Run a pod on such a node, or use the policy Cluster", backend.Service), false

@@ -253,8 +253,9 @@ func (w *walk) whyNoEndpoint() finding {
 	case len(pods) == 0:
 		return stops(fmt.Sprintf("Start the pods, or correct the selector. `kubectl get pods -n %s --show-labels` shows their labels", w.Service.Namespace),
 			"no pod in namespace %s matches the selector %s", w.Service.Namespace, selector)
-	case name != "" && !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return w.hasPortNamed(pod, name) }):
-		return stops("Set the Service's targetPort to the name or number of a container's port", "targetPort is %q, but no container has a %s port of that name", name, w.port.Protocol)
+	case name != "" && !slices.Contains(w.portNames(pods), name):
+		return stops("Set the Service's targetPort to the name or number of a container's port",
+			"targetPort is %q, but no container has a %s port of that name; their named ports are: %s", name, w.port.Protocol, cmp.Or(list(w.portNames(pods)), "none"))
 	case len(gates) > 0:
 		return stops("Check the controller that sets that condition, or take the gate out of the pods' template", "the pods wait for the readiness gate %s: %s", list(gates), list(names))
 	case slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return holds(pod, v1.PodReady) && pod.DeletionTimestamp == nil }):
@@ -264,10 +265,16 @@ func (w *walk) whyNoEndpoint() finding {
 	}
 }
 
-func (w *walk) hasPortNamed(pod *v1.Pod, name string) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers), func(c v1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(port v1.ContainerPort) bool {
-			return port.Name == name && cmp.Or(port.Protocol, v1.ProtocolTCP) == w.port.Protocol
-		})
-	})
+// portNames returns the names of the pods' ports that have the protocol of the Service's.
+func (w *walk) portNames(pods []*v1.Pod) (names []string) {
+	for _, pod := range pods {
+		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			for _, port := range container.Ports {
+				if port.Name != "" && cmp.Or(port.Protocol, v1.ProtocolTCP) == w.port.Protocol {
+					names = append(names, port.Name)
+				}
+			}
+		}
+	}
+	return model.Unique(names)
 }

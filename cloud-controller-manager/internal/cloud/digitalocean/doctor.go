@@ -91,7 +91,8 @@ func (a *account) examineTags(clusterID string, droplets []godo.Droplet) (findin
 	if untagged, names := dropletsWhere(droplets, func(d godo.Droplet) bool { return !loadbalancer.HasTag(d.Tags, c.Tag()) }); len(untagged) > 0 {
 		if others := c.OtherClusters(untagged[0].Tags); len(others) > 0 {
 			findings = append(findings, doctor.Identity.Warn("The tags of %s name cluster %q, not %q", untagged[0].Name, others[0], clusterID).
-				Fix("Set DO_CLUSTER_ID=%s, unless Fairlead already runs here under the other ID", others[0]))
+				Fix("Set DO_CLUSTER_ID=%s (the chart's digitalocean.clusterID) before Fairlead creates a load balancer. If it already has, keep %q. "+
+					"Traffic is not affected, but when you tear the cluster down, delete the Services before the nodes, or their load balancers stay", others[0], clusterID))
 		} else {
 			findings = append(findings, doctor.Identity.Warn("Other clusters cannot tell that these droplets, and so their load balancers, are this one's: %s", names).
 				Fix("Tag them %s", c.Tag()))
