@@ -132,7 +132,7 @@ func TestAWSEndpointServiceAdmitsOnlyWhomTheServiceNames(t *testing.T) {
 	assert.Equal(t, []addon{{"EndpointService", id, *offered.ServiceName, map[string]string{
 		"connections": "1", "privateDNSName": "api.example.com", "verified": "false", "txtName": record[1], "txtValue": record[2],
 	}}}, status.Services[0].Addons)
-	assert.Contains(t, w.Fairlead("status").Stdout, record[0])
+	assert.Contains(t, strings.Join(strings.Fields(w.Fairlead("status").Stdout), " "), record[0])
 	w.AWSAPI().PublishTXT(record[1], record[2])
 	assert.NotContains(t, w.AwaitEndpointCondition(web, "Synced", "can call it api.example.com"), "TXT")
 
