@@ -133,20 +133,36 @@ func (d *Directory) read(ctx context.Context, id string) (Machine, error) {
 	if machine, cached := d.byID.Get(id); cached {
 		return machine, nil // Another read has just ended.
 	}
-	ids := d.worthFetching(id)
-	found, err := d.fetch.Do(ctx, ids...)
-	if calls.Is(err, calls.Unavailable) && len(ids) > 1 {
-		// Another machine's zone may be down.
-		ids = []string{id}
-		found, err = d.cloud.Machines(ctx, ids)
+	fetch := d.fetch.Do
+	if ids := d.worthFetching(id); len(ids) > 1 {
+		// Lookups that come during a read of all nodes need no other.
+		_, err := together(ctx, &d.flights, "all", func(ctx context.Context) (map[string]Machine, error) { return d.fill(ctx, d.fetch.Do, ids...) })
+		switch machine, cached := d.byID.Get(id); {
+		case cached:
+			return machine, nil
+		case calls.Is(err, calls.Unavailable):
+			// Another machine's zone may be down.
+			fetch = func(ctx context.Context, ids ...string) (map[string]Machine, error) {
+				return d.cloud.Machines(ctx, ids)
+			}
+		case err != nil:
+			return Machine{}, err
+		}
 	}
+	found, err := d.fill(ctx, fetch, id)
+	return found[id], err
+}
+
+// fill caches what fetch says of the machines.
+func (d *Directory) fill(ctx context.Context, fetch func(context.Context, ...string) (map[string]Machine, error), ids ...string) (map[string]Machine, error) {
+	found, err := fetch(ctx, ids...)
 	if err != nil {
-		return Machine{}, err
+		return nil, err
 	}
 	for _, id := range ids {
 		d.byID.Set(id, found[id])
 	}
-	return found[id], nil
+	return found, nil
 }
 
 // worthFetching adds every other node once lookups come in a row, so that one

@@ -136,9 +136,9 @@ func New(config Config) *Reconciler {
 		caches: passCaches{byUID: map[types.UID]*passCache{}}, rosters: passCaches{byUID: map[types.UID]*passCache{}}}
 }
 
-// NodesChanged says that passes so far have seen outdated nodes.
-func (r *Reconciler) NodesChanged() {
-	r.nodesChangedAt.Store(new(time.Now()))
+// NodesChanged says that passes so far have seen outdated nodes, whose last change was at the given time.
+func (r *Reconciler) NodesChanged(at time.Time) {
+	r.nodesChangedAt.Store(&at)
 	r.nodeEpoch.Add(1)
 }
 

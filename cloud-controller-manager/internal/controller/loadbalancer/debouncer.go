@@ -57,6 +57,12 @@ func (d *debouncer) touch() (first bool) {
 	return first
 }
 
+func (d *debouncer) lastChange() time.Time {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.last
+}
+
 func (d *debouncer) await(latest time.Time) {
 	for {
 		d.mu.Lock()

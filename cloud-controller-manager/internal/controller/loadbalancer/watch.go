@@ -170,7 +170,7 @@ func (c *Controller) nodesSettled() {
 }
 
 func (c *Controller) followNodes(news bool) {
-	c.reconciler.NodesChanged()
+	c.reconciler.NodesChanged(c.nodes.lastChange())
 	services := slices.DeleteFunc(c.all(), func(service *v1.Service) bool { return !c.reconciler.KeepsTargets(service) })
 	c.reconciler.ExpectForNodes(c.lifetime, services, news)
 	for _, service := range services {
