@@ -37,19 +37,11 @@ func begunBy(listing string) func(bench.Result) int {
 // spreadOut counts them by how far apart the writes were, where one listing serves all purposes.
 func spreadOut(result bench.Result) int { return 1 + int(result.Spread/(400*time.Millisecond)) }
 
-// healthPolls allows for a slow run, which lasts into the polls for first health. Only Services that have endpoints get those.
-func healthPolls(work bench.Workload, lasted time.Duration) (polls int) {
-	// This is the default health check's interval times its healthy threshold.
-	const first = 30 * time.Second
-	for at := first; work.PodsPerService > 0 && at <= lasted; at = 2*at + first {
-		polls += work.Services
-	}
-	return polls
-}
-
 func TestCallBudgets(t *testing.T) {
 	t.Parallel()
-	classics, groups := begunBy("classic:DescribeLoadBalancers"), begunBy("DescribeSecurityGroups")
+	searches, groups := begunBy("classic:DescribeLoadBalancers"), begunBy("DescribeSecurityGroups")
+	// Creations that share a search can still end on different polls.
+	creations := func(result bench.Result) int { return searches(result) + spreadOut(result) - 1 }
 	lifecycle := []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.Delete}
 	for _, test := range []struct {
 		work    bench.Workload
@@ -60,11 +52,11 @@ func TestCallBudgets(t *testing.T) {
 				Phases: []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.JoinByTag, bench.Delete}},
 			[]budget{{25, 2, spreadOut}, {calls: 4}, {calls: 25}, {calls: 4}, {23, 2, spreadOut}},
 		},
-		{bench.Workload{Name: "nlb", Cloud: sandbox.AWSName, Phases: lifecycle}, []budget{{142, 5, classics}, {calls: 96}, {calls: 48}, {89, 10, groups}}},
-		{bench.Workload{Name: "classic", Cloud: sandbox.AWSName, Classic: true, Phases: lifecycle}, []budget{{119, 5, classics}, {calls: 49}, {calls: 48}, {45, 4, groups}}},
+		{bench.Workload{Name: "nlb", Cloud: sandbox.AWSName, Phases: lifecycle}, []budget{{142, 5, creations}, {calls: 96}, {calls: 48}, {89, 10, groups}}},
+		{bench.Workload{Name: "classic", Cloud: sandbox.AWSName, Classic: true, Phases: lifecycle}, []budget{{119, 5, creations}, {calls: 49}, {calls: 48}, {45, 4, groups}}},
 		{
 			bench.Workload{Name: "pods", Cloud: sandbox.AWSName, PodsPerService: 3, Phases: []bench.Phase{bench.Create, bench.ReplacePod}},
-			[]budget{{173, 6, classics}, {calls: 4}},
+			[]budget{{169, 6, creations}, {calls: 4}},
 		},
 	} {
 		t.Run(test.work.Name, func(t *testing.T) {
@@ -75,7 +67,6 @@ func TestCallBudgets(t *testing.T) {
 			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second}
 
 			var results []bench.Result
-			began := time.Now()
 			require.NoError(t, run.Measure(t.Context(), func(result bench.Result) { results = append(results, result) }))
 			require.Len(t, results, len(test.budgets))
 			for i, result := range results {
@@ -83,7 +74,6 @@ func TestCallBudgets(t *testing.T) {
 				for _, op := range result.Calls.Ops() {
 					counts[op]++
 				}
-				allowed += min(healthPolls(test.work, time.Since(began)), counts["DescribeTargetHealth"])
 				t.Logf("%s: %d calls of %d allowed: %v", result.Phase, len(result.Calls), allowed, counts)
 				assert.LessOrEqual(t, len(result.Calls), allowed, result.Phase)
 				if test.work.Phases[i].Key == bench.Restart.Key {

@@ -32,13 +32,17 @@ func (r *Reconciler) Expect(ctx context.Context, services []*v1.Service) {
 	cloud.ReadAhead(ctx, model.Unique(ids))
 }
 
-// ExpectForNodes is Expect after NodesChanged. Unless the change is certain to be
-// news, it first checks that the last passes have not seen the nodes as they are.
-func (r *Reconciler) ExpectForNodes(ctx context.Context, services []*v1.Service, news bool) {
-	ctx = calls.WithPriority(ctx, calls.Urgent)
-	if _, ok := r.Cloud.(AheadReader); ok && len(services) > 0 && (news || r.Machines.View(ctx).Digest() != r.lastNodes.Load()) {
-		r.Expect(ctx, services)
+// ExpectForNodes is Expect for a change of nodes. Unless the change is certain to be news, it first checks
+// whether the last passes have seen the nodes as they are. If so, only those still queued will read.
+func (r *Reconciler) ExpectForNodes(ctx context.Context, services, queued []*v1.Service, news bool) {
+	if _, ok := r.Cloud.(AheadReader); !ok || len(services) == 0 {
+		return
 	}
+	ctx = calls.WithPriority(ctx, calls.Urgent)
+	if !news && r.Machines.View(ctx).Digest() == r.lastNodes.Load() {
+		services = queued
+	}
+	r.Expect(ctx, services)
 }
 
 // ReadTogether is how many load balancers one call reads for passes that were expected.

@@ -212,6 +212,14 @@ func (r *Run) provisioned(ctx context.Context) (bool, error) {
 	if r.Cloud == sandbox.AWSName && time.Since(lastWrite(r)) < r.Provisioning {
 		return false, nil
 	}
+	return r.serving(ctx)
+}
+
+// serving also waits for Fairlead to see the pods healthy, so that its polls for that fall in no later phase.
+func (r *Run) serving(ctx context.Context) (bool, error) {
+	if r.PodsPerService > 0 && !r.Contender.isPeer() && r.services.read().serving < r.Services {
+		return false, nil
+	}
 	return r.targetsComplete(ctx)
 }
 

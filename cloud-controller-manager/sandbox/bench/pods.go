@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/network"
 )
 
 // afterRestart is how long a restarted controller has been reading when a pod is replaced.
@@ -56,7 +58,7 @@ func (r *Run) addPods(ctx context.Context) error {
 		return nil
 	}
 	for range r.repetitions() * len(r.Phases) {
-		r.pods.spares = append(r.pods.spares, aws.API.AddAddress(r.nodes[0].ID, nil))
+		r.pods.spares = append(r.pods.spares, aws.API.AddAddress(r.nodes[0].ID, accept))
 	}
 	r.pods.slices = make([]*discoveryv1.EndpointSlice, r.Services)
 	var group errgroup.Group
@@ -69,7 +71,7 @@ func (r *Run) addPods(ctx context.Context) error {
 		}
 		for j := range r.PodsPerService {
 			node := (i*r.PodsPerService + j) % len(r.nodes)
-			slice.Endpoints = append(slice.Endpoints, newEndpoint(fmt.Sprint(serviceName(i), "-", j), node, aws.API.AddAddress(r.nodes[node].ID, nil)))
+			slice.Endpoints = append(slice.Endpoints, newEndpoint(fmt.Sprint(serviceName(i), "-", j), node, aws.API.AddAddress(r.nodes[node].ID, accept)))
 		}
 		group.Go(func() (err error) {
 			if err := r.createPods(ctx, slice.Endpoints...); err != nil {
@@ -145,4 +147,10 @@ func (r *Run) replacePod(ctx context.Context) (err error) {
 	r.log.expect(r.pods.next.Addresses[0])
 	r.pods.slices[i], err = r.Plane.Client.DiscoveryV1().EndpointSlices(namespace).Update(ctx, slice, metav1.UpdateOptions{})
 	return err
+}
+
+// accept plays a pod, as far as a TCP health check can tell.
+func accept(context.Context, network.Flow) (net.Conn, error) {
+	client, server := net.Pipe()
+	return client, server.Close()
 }

@@ -189,7 +189,7 @@ func (r *Run) setUp(ctx context.Context) (err error) {
 	}
 	defer r.shape(r.Workload)
 	create := Create
-	create.verify = (*Run).targetsComplete
+	create.verify = (*Run).serving
 	_, err = r.measure(ctx, create)
 	return err
 }

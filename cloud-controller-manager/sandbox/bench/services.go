@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -19,8 +20,9 @@ type serviceCounter struct {
 
 // serviceCounts are of Services of type LoadBalancer.
 type serviceCounts struct {
-	existing, published int
-	changed             time.Time
+	existing, published, serving int
+	// changed is when one last came, went or got its address.
+	changed time.Time
 }
 
 func (c *serviceCounter) follow(ctx context.Context, client kubernetes.Interface) error {
@@ -43,7 +45,10 @@ func (c *serviceCounter) replace(before, after any) {
 	defer c.mu.Unlock()
 	c.counts.existing += is.existing - was.existing
 	c.counts.published += is.published - was.published
-	c.counts.changed = time.Now()
+	c.counts.serving += is.serving - was.serving
+	if is.existing != was.existing || is.published != was.published {
+		c.counts.changed = time.Now()
+	}
 }
 
 func (c *serviceCounter) read() serviceCounts {
@@ -60,5 +65,9 @@ func countsOf(object any) serviceCounts {
 	if !ok || service.Spec.Type != v1.ServiceTypeLoadBalancer {
 		return serviceCounts{}
 	}
-	return serviceCounts{existing: 1, published: min(len(service.Status.LoadBalancer.Ingress), 1)}
+	counts := serviceCounts{existing: 1, published: min(len(service.Status.LoadBalancer.Ingress), 1)}
+	if meta.IsStatusConditionTrue(service.Status.Conditions, "LoadBalancerServing") {
+		counts.serving = 1
+	}
+	return counts
 }

@@ -170,9 +170,12 @@ func (c *Controller) nodesSettled() {
 }
 
 func (c *Controller) followNodes(news bool) {
-	c.reconciler.NodesChanged(c.nodes.lastChange())
+	changedAt := c.nodes.lastChange()
 	services := slices.DeleteFunc(c.all(), func(service *v1.Service) bool { return !c.reconciler.KeepsTargets(service) })
-	c.reconciler.ExpectForNodes(c.lifetime, services, news)
+	queued := slices.DeleteFunc(slices.Clone(services), func(service *v1.Service) bool { return c.workOf(service.UID).trigger == nil })
+	c.reconciler.ExpectForNodes(c.lifetime, services, queued, news)
+	// The read has begun, so the passes that this makes outdated find it.
+	c.reconciler.NodesChanged(changedAt)
 	for _, service := range services {
 		c.enqueue(service, reconcile.NodesChanged)
 	}
