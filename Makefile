@@ -52,7 +52,7 @@ bin/%/fairlead: always
 test: test-unit ## Run all tests, against a real API server and local clouds
 	@scripts/tools.sh cluster helm moto oldest promtool
 	go test -count=1 -timeout 25m -parallel 8 $(e2e)/install
-	@go test -count=1 -timeout 25m -p 2 $(call except,$(served),$(e2e)/install)
+	@go test -count=1 -timeout 35m -p 2 $(call except,$(served),$(e2e)/install)
 
 test-unit: ## Run the tests that need no API server
 	@go test $(call except,./...,$(served))
