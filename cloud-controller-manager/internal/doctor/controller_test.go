@@ -17,7 +17,7 @@ func TestCheckController(t *testing.T) {
 	}{
 		"before the first install": {want: Warning, says: "installed yet"},
 		"uninstalled":              {claims: 1, want: Failed, says: "Found no controller"},
-		"running":                  {installed: []Installed{{Lease: "l", Renewing: true}}, want: OK, says: "runs"},
+		"running":                  {installed: []Installed{{Lease: "l", Renewing: true}}, want: OK, says: "is running"},
 		"stopped":                  {installed: []Installed{{Lease: "l", Silence: time.Hour}}, want: Failed, says: "60m ago"},
 		"scaled to zero":           {installed: []Installed{{Lease: "l", Workload: "w"}}, want: Failed, says: "no ready pod"},
 		"never started":            {installed: []Installed{{Workload: "w"}}, want: Failed, says: "no ready pod"},
