@@ -79,6 +79,13 @@ func TestCallBudgets(t *testing.T) {
 				if test.work.Phases[i].Key == bench.Restart.Key {
 					assert.Empty(t, result.Calls.Writes().Ops(), "a restart writes nothing")
 				}
+				if test.work.Cloud == sandbox.DigitalOceanName {
+					most := test.work.Services
+					if test.work.Phases[i].Key == bench.JoinByTag.Key {
+						most = 1
+					}
+					assert.LessOrEqual(t, len(result.Calls.Writes()), most, "writes in %s", result.Phase)
+				}
 			}
 		})
 	}

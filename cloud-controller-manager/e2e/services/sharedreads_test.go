@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,17 +36,14 @@ func TestQueuedPassesShareAListing(t *testing.T) {
 	for _, service := range services {
 		w.StartDeleting(service)
 	}
-	began := time.Now()
 	calls := w.CallsDuring(func() {
 		w.Start(fmt.Sprint("--concurrent-service-syncs=", workers), "--orphan-scan-interval=0")
 		for _, service := range services {
 			w.AwaitGone(service)
 		}
 	})
-	// A listing serves for five seconds. On a starved machine, one expires before it has served many.
-	expired := int(time.Since(began) / (5 * time.Second))
-	assert.Less(t, len(calls.Where(doListing)), waves-1+max(0, expired-1), "each wave read a listing of its own")
-	assert.Less(t, len(calls.Where(doLookup)), len(services)/2+max(0, expired-3)*workers/2)
+	assert.Less(t, len(calls.Where(doListing)), waves-1, "each wave read a listing of its own")
+	assert.Less(t, len(calls.Where(doLookup)), len(services)/2)
 	w.RequireNothingLeft()
 }
 
