@@ -35,10 +35,16 @@ type Certificates struct {
 	mu       sync.Mutex
 	unlisted []model.Upload
 	deleted  expiring.Map[string, struct{}]
+	// unanswered has a channel for each import under way, which is closed at its end.
+	unanswered sets.Set[chan struct{}]
 }
+
+// replyLag is how long an import's reply may trail a listing that shows the certificate.
+const replyLag = time.Second
 
 func newCertificates(a *Account) *Certificates {
 	c := &Certificates{account: a, tags: expiring.New[string, resource.Tags](keepFor), deleted: expiring.New[string, struct{}](time.Hour)}
+	c.unanswered = sets.New[chan struct{}]()
 	c.all, c.tagReader = calls.NewShared(c.list), newReader("certificate", 1, c.readTags)
 	return c
 }
@@ -102,9 +108,39 @@ func (c *Certificates) tagsOf(ctx context.Context, summaries []acmtypes.Certific
 			unread = append(unread, arnOf(summary))
 		}
 	}
+	if len(unread) > 0 {
+		c.awaitImports(ctx) // They may be this process's own, whose tags need no read.
+	}
 	read, err := c.tagReader.Some(ctx, unread...)
 	maps.Copy(known, read)
 	return known, err
+}
+
+func (c *Certificates) awaitImports(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, replyLag)
+	defer cancel()
+	c.mu.Lock()
+	imports := c.unanswered.UnsortedList()
+	c.mu.Unlock()
+	for _, ended := range imports {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Certificates) beginImport() (end func()) {
+	ended := make(chan struct{})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unanswered.Insert(ended)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.unanswered.Delete(ended)
+		close(ended)
+	}
 }
 
 // upToDate corrects a listing by this process's own writes.
@@ -124,6 +160,7 @@ func (c *Certificates) Upload(ctx context.Context, secret types.NamespacedName, 
 	if pem.Chain != "" {
 		input.CertificateChain = []byte(pem.Chain)
 	}
+	defer c.beginImport()()
 	out, err := Call(ctx, c.account.ACM.ImportCertificate, input)
 	if err != nil {
 		return "", needing(err, "acm:ImportCertificate and acm:AddTagsToCertificate")

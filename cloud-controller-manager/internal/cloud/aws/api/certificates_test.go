@@ -3,8 +3,12 @@ package api
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/stretchr/testify/assert"
@@ -23,11 +27,19 @@ const inACM = "arn:aws:acm:us-east-1:1:certificate/"
 type scriptedACM struct {
 	replies map[string]string
 	asked   []string
+	// importTakes delays the reply to an import.
+	importTakes time.Duration
+	mu          sync.Mutex
 }
 
 func (s *scriptedACM) Do(request *http.Request) (*http.Response, error) {
 	action := strings.TrimPrefix(request.Header.Get("X-Amz-Target"), "CertificateManager.")
+	s.mu.Lock()
 	s.asked = append(s.asked, request.URL.Host+" "+action)
+	s.mu.Unlock()
+	if action == "ImportCertificate" {
+		time.Sleep(s.importTakes)
+	}
 	body, scripted := s.replies[action]
 	status := map[bool]int{true: http.StatusOK, false: http.StatusInternalServerError}[scripted]
 	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}, nil
@@ -78,6 +90,32 @@ func TestAnImportIsSentOnceAndCountsBeforeItIsListed(t *testing.T) {
 	uploads, err = c.Uploads(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, uploads)
+}
+
+func TestAnImportThatIsListedBeforeItsReplyCostsNoReadOfTags(t *testing.T) {
+	for importTakes, readsTags := range map[time.Duration]bool{replyLag / 2: false, 10 * replyLag: true} {
+		synctest.Test(t, func(t *testing.T) {
+			acm := &scriptedACM{importTakes: importTakes, replies: map[string]string{
+				"ImportCertificate": `{"CertificateArn": "` + inACM + `a"}`,
+				"ListCertificates":  `{"CertificateSummaryList": [{"CertificateArn": "` + inACM + `a", "Type": "IMPORTED"}]}`,
+				"ListTagsForCertificate": `{"Tags": [{"Key": "fairlead.dev/cluster", "Value": "blue"},
+					{"Key": "fairlead.dev/secret-digest", "Value": "1"}, {"Key": "fairlead.dev/content-digest", "Value": "2"}]}`,
+			}}
+			c := acm.connect()
+			var importing sync.WaitGroup
+			importing.Go(func() {
+				_, err := c.Upload(t.Context(), types.NamespacedName{}, model.UploadMark{Secret: "1", Content: "2"}, certificates.PEM{Leaf: "leaf", Key: func() string { return "key" }})
+				assert.NoError(t, err)
+			})
+			synctest.Wait()
+
+			uploads, err := c.Uploads(t.Context())
+			importing.Wait()
+			require.NoError(t, err)
+			assert.Len(t, uploads, 1)
+			assert.Equal(t, readsTags, slices.Contains(acm.asked, "acm.test ListTagsForCertificate"), "only a slow import is not waited for")
+		})
+	}
 }
 
 func TestAnEmptyReplyIsNoEmptyListing(t *testing.T) {
