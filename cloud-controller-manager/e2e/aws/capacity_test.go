@@ -60,7 +60,9 @@ func TestAWSCapacityReservation(t *testing.T) {
 	awsAwaitFailure(w, w.Reconcile(web), "AWS could not reserve 6000 capacity units")
 
 	t.Log("it outlasts its annotation, and ends with 0")
-	assert.Empty(t, w.CallsDuring(func() { w.Change(web, harness.AWSUnset(key)) }).Where(allCalls))
+	w.Controller.Kill() // It would retry the reservation.
+	w.Update(web, harness.AWSUnset(key))
+	assert.Empty(t, w.CallsDuring(func() { w.Start(); w.Change(web) }).Where(allCalls))
 	w.AwaitWarning(web, "Caveat", "and so do its charges")
 	w.Change(web, units(0))
 	assert.Zero(t, reserved())

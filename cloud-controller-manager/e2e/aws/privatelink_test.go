@@ -310,10 +310,11 @@ func TestAWSEndpointServiceInGroupsAndReplacements(t *testing.T) {
 	unharmed()
 	memberUnharmed()
 
+	w.Controller.Kill()
 	w.AWSAPI().DeleteEndpoint(consumer.ID)
 	w.AWSAPI().DeleteEndpoint(member.ID)
 	w.Update(api, harness.Annotated(harness.PolicyKey, "Delete"))
-	w.Restart()
+	w.Start()
 	w.AwaitGone(web)
 	w.Await("the Service has only its new load balancer", func() error { return harness.Same([]string{w.IDOf(api)}, w.LoadBalancerIDs()) })
 	assert.NotEqual(t, oldARN, w.IDOf(api))

@@ -273,7 +273,8 @@ func requireQuietSweeps(w *harness.World) {
 		writes := w.CallsDuring(func() { w.AwaitSweeps(3) }).Writes()
 		// A pass begins by reading its Service. The stock node controller looks after the nodes by itself.
 		return harness.Same(nil, append(writes, kube.Calls().Where(func(call tap.Call) bool {
-			return call.Op == "GET services" || call.Write && !strings.Contains(call.Op, "nodes")
+			announces := strings.HasPrefix(call.Resource, "kube-system/fairlead-controller-") // That is on a timer of its own.
+			return call.Op == "GET services" || call.Write && !strings.Contains(call.Op, "nodes") && !announces
 		})...))
 	})
 }

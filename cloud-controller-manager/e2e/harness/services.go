@@ -167,13 +167,13 @@ func (w *World) ReconcileAll(services []*v1.Service) {
 	}
 }
 
-// AskForAPass also takes the conditions off, which only a pass puts back.
+// AskForAPass also takes the conditions off, which only a pass puts back. It does
+// both in one write, so that the pass which puts them back leaves no other to follow.
 func (w *World) AskForAPass(service *v1.Service) {
 	w.T.Helper()
-	_, err := w.Kube.CoreV1().Services(service.Namespace).Patch(w.Ctx, service.Name, types.MergePatchType,
-		[]byte(`{"status":{"conditions":null}}`), metav1.PatchOptions{}, "status")
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/poke":"%d"}},"status":{"conditions":null}}`, Serial.Add(1))
+	_, err := w.Kube.CoreV1().Services(service.Namespace).Patch(w.Ctx, service.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "kubectl"}, "status")
 	require.NoError(w.T, err)
-	w.Update(service, Annotated("example.com/poke", fmt.Sprint(Serial.Add(1))))
 }
 
 // Change applies the edits and waits until the Service is ready with them.
