@@ -257,7 +257,7 @@ func TestAWSPodCasesOfTheLoadBalancerController(t *testing.T) {
 		awaitShares(w, w.AwaitReady(s), map[string]int{":80": 1, ":81": 4, ":82": 2})
 		requireOwnTargetGroups(w, s)
 	}
-	// The sandbox carries no UDP, so QUIC shows only in the listener and the targets.
+	// The sandbox carries no QUIC, so it shows only in the listener and the targets.
 	speaks := func(protocol string, serverIDs ...string) func(*testing.T, *harness.World, *v1.Service) {
 		return func(t *testing.T, w *harness.World, s *v1.Service) {
 			port := readSettings(w, w.AwaitReady(s)).Ports[80]

@@ -97,14 +97,16 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 
 		w.Subtest("status from a laptop", func(t *testing.T, w *harness.World) {
 			run := awaitWell(w)
-			assert.Regexp(t, "^Using the settings of the installed controller .Lease kube-system/fairlead-controller-.*--cloud-provider="+w.Cloud.Name()+
+			assert.Equal(t, "Using the settings of the installed controller (cloud "+w.Cloud.Name()+", cluster ID blue).\n", run.Stderr)
+			run = w.FromLaptop(nil, "plan", "-v=1")
+			assert.Zero(t, run.Code)
+			assert.Regexp(t, "(?m)^Taken from .*Lease kube-system/fairlead-controller-.*--cloud-provider="+w.Cloud.Name()+
 				" --load-balancer-class="+harness.EdgeClass+" .*(DO_CLUSTER_ID|KubernetesClusterID)=blue", run.Stderr)
-			assert.Zero(t, w.FromLaptop(nil, "plan").Code)
 			assert.NotRegexp(t, "127.0.0.1|sandbox-secret|TOKEN|cloud.conf", w.Kubectl("", "get", "leases", "-n=kube-system", "-l=fairlead.dev/record=controller", "-o=json"))
 		})
 
 		w.Subtest("what is given wins", func(t *testing.T, w *harness.World) {
-			other := w.FromLaptop(nil, "status", "--load-balancer-class=example.com/other")
+			other := w.FromLaptop(nil, "status", "-v=1", "--load-balancer-class=example.com/other")
 			assert.NotContains(t, other.Stderr, harness.EdgeClass)
 			assert.Contains(t, other.Stderr, "=blue")
 
@@ -115,6 +117,7 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 			wrong := w.FromLaptop(env, args...)
 			assert.Equal(t, 2, wrong.Code)
 			assert.Regexp(t, `(?s)=green in place of blue.*has the cluster ID "green", but the installed controller has "blue"`, wrong.Stderr)
+			assert.NotContains(t, wrong.Stderr, "cluster ID blue")
 			assert.Contains(t, wrong.Stdout, harness.AddressOf(web)[:10])
 			assert.NotRegexp(t, "unserved|take-over", wrong.Stdout)
 			assert.Equal(t, 2, w.FromLaptop(env, slices.Concat([]string{"trace", "web"}, args[1:])...).Code)
@@ -168,7 +171,7 @@ func TestCommandsNeedNoSetUp(t *testing.T) {
 			w.Launch(sandbox.Settings{Args: []string{harness.ClassOnly, harness.NoDriftChecks, "--leader-elect-resource-name=cloud-controller-manager", "--leader-elect-resource-namespace=default"}})
 			var both harness.CommandRun
 			w.Await("both are found", func() error {
-				both = w.FromLaptop(nil, "status")
+				both = w.FromLaptop(nil, "status", "-v=1")
 				return harness.Same(true, strings.Contains(both.Stderr, "The cluster has 2 installations: cloud-controller-manager (Lease"))
 			})
 			assert.Contains(t, both.Stderr, "default/cloud-controller-manager (Lease")

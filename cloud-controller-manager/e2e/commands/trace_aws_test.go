@@ -44,6 +44,12 @@ func (s *subject) revoke(port int) {
 
 func (s *subject) targetGroup() *string { return new(s.AWSTargetGroup(s.service, int32(s.port))) }
 
+func (s *subject) preserveClients(value string) {
+	harness.AWSCall(s.World, s.AWSELB().ModifyTargetGroupAttributes, elb.ModifyTargetGroupAttributesInput{
+		TargetGroupArn: s.targetGroup(), Attributes: []elbtypes.TargetGroupAttribute{{Key: new("preserve_client_ip.enabled"), Value: &value}},
+	})
+}
+
 func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 	w := harness.AWSWorld(t)
 	w.Proxy.FollowEndpoints()
@@ -51,7 +57,12 @@ func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 	public := harness.AWSSet("scheme", "internet-facing")
 	nlb, pods, classic := []harness.Edit{public}, []harness.Edit{harness.PodTargets}, []harness.Edit{harness.AWSClassic}
 	withoutGroups := []harness.Edit{public, harness.AWSSet("disable-nlb-sg", "true")}
+	internal, bothFamilies := harness.AWSSet("scheme", "internal"), harness.AWSSet("ip-address-type", "dualstack")
 	certificate := w.CloudCertificate(authority.Issue(authority.Request{Key: authority.P256}))
+	checksKubeProxy := harness.AWSSet("healthcheck-protocol", "HTTP", "healthcheck-port", "10256", "healthcheck-path", "/healthz")
+	translated := harness.AWSSet("target-group-attributes", "preserve_client_ip.enabled=false")
+	instances := harness.AWSCall(w, w.AWSEC2().DescribeInstances, ec2.DescribeInstancesInput{InstanceIds: []string{w.Machines["node-1"].ID}})
+	firstNode := netip.MustParseAddr(*instances.Reservations[0].Instances[0].PrivateIpAddress)
 	restricted := newSubject(w, public, harness.InGroup("edge"), harness.AllowingNamespaces("*"), harness.WithSourceRanges(harness.SomeonesRange))
 	w.AwaitReady(restricted.service)
 
@@ -98,14 +109,29 @@ func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 		{name: "a rule for the VPC while client IPs are preserved", edits: withoutGroups, hop: "firewall", text: "each client's own address", do: func(s *subject) {
 			s.revoke(s.nodePort())
 			s.AWSAllow(s.AWSNodeGroup(), harness.AWSTCP(int32(s.nodePort()), "10.0.0.0/8", ""))
-			preserve := func(value string) {
-				harness.AWSCall(s.World, s.AWSELB().ModifyTargetGroupAttributes, elb.ModifyTargetGroupAttributesInput{
-					TargetGroupArn: s.targetGroup(), Attributes: []elbtypes.TargetGroupAttribute{{Key: new("preserve_client_ip.enabled"), Value: &value}},
-				})
-			}
-			preserve("false")
+			s.preserveClients("false")
 			assert.Equal(s.T, "ok", s.requireFlowing().hop("firewall").Status)
-			preserve("true")
+			s.preserveClients("true")
+		}},
+		{name: "UDP: rules for TCP only", edits: []harness.Edit{public, overUDP, localPolicy}, hop: "source ranges", text: "admits any client to udp/", do: func(s *subject) { s.ownGroup() }},
+		{name: "UDP: a closed node port", edits: append([]harness.Edit{overUDP, checksKubeProxy}, withoutGroups...), hop: "firewall", text: "opens udp/", do: func(s *subject) { s.revoke(s.nodePort()) }},
+		common("IPv6 targets", "pod without IPv6", public, bothFamilies),
+		{name: "dual-stack: only IPv6 clients get through", edits: append([]harness.Edit{bothFamilies}, withoutGroups...), warnedAt: "firewall", text: "only IPv6 clients", do: func(s *subject) {
+			s.revoke(s.nodePort())
+			s.AWSAllow(s.AWSNodeGroup(), harness.AWSTCP(int32(s.nodePort()), "10.0.0.0/8", ""))
+			require.False(s.T, s.answers(), "over IPv4")
+			s.client = ipv6Client
+		}},
+		{name: "internal: only public clients", edits: []harness.Edit{internal}, hop: "source ranges", likely: true, text: "from private addresses",
+			first: func(s *subject) { s.client = netip.MustParseAddr("10.200.0.7") },
+			do: func(s *subject) {
+				group := s.ownGroup()
+				s.revoke(s.port)
+				s.AWSAllow(group, harness.AWSTCP(int32(s.port), harness.SomeonesRange, ""))
+			}},
+		{name: "internal: the client is the only target", edits: []harness.Edit{internal, translated}, from: firstNode, hop: "targets", text: "the client is on node-1", do: func(s *subject) {
+			s.preserveClients("true")
+			require.NoError(s.T, s.Cloud.RemoveTarget(s.Ctx, s.id, s.Machines["node-2"].ID))
 		}},
 		{name: "a pod that was replaced", edits: pods, hop: "targets", text: "not a pod of the Service", do: func(s *subject) {
 			old, err := s.Kube.CoreV1().Pods(s.service.Namespace).Get(s.Ctx, s.pod.Name, metav1.GetOptions{})

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -46,8 +48,23 @@ func (s *subject) denyOn(port int, nodes ...string) {
 	require.NoError(s.T, err)
 }
 
+// allowOnNodes adds a firewall of the user's, which opens the Service's port for TCP.
+func (s *subject) allowOnNodes(source string) (id string) {
+	made, _, err := s.DOAPI().Console().Firewalls.Create(s.Ctx, &godo.FirewallRequest{
+		Name: fmt.Sprint("own-", s.port), DropletIDs: []int{s.DODroplet("node-1"), s.DODroplet("node-2")},
+		InboundRules: []godo.InboundRule{harness.DOInbound(fmt.Sprint(s.port), godo.Sources{Addresses: []string{source}})},
+	})
+	require.NoError(s.T, err)
+	return made.ID
+}
+
 func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 	w := harness.DOWorld(t)
+	for _, node := range []string{"node-1", "node-2"} {
+		w.Cloud.DeleteMachine(w.Machines[node].ID)
+		w.DeleteNode(node)
+		w.DOAddNode(localdo.DropletSpec{Name: node, IPv6: true})
+	}
 	w.Proxy.FollowEndpoints()
 	w.Start(harness.NoDriftChecks)
 	regional, network := harness.DORegional, harness.DOSet("type", "REGIONAL_NETWORK")
@@ -57,6 +74,7 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 	mistyped := newSubject(w, regional)
 	neighbour := newSubject(w, regional, harness.InGroup("edge"), harness.AllowingNamespaces("*"))
 	w.AwaitReady(neighbour.service)
+	var vpcFirewall string
 	inGroup := harness.InGroup(neighbour.service.Namespace + "/edge")
 
 	runBreakages(w, []breakage{
@@ -95,6 +113,30 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 		{name: "a foreign firewall on one node", edits: []harness.Edit{network}, warnedAt: "firewall", text: "node-2: a rule of firewall security-team", do: func(s *subject) {
 			s.denyOn(s.port, "node-2")
 		}},
+		{name: "UDP: a rule for TCP only", edits: []harness.Edit{network, overUDP}, hop: "firewall", text: "opens udp/", do: func(s *subject) {
+			s.closeInConsole(s.port)
+			s.allowOnNodes("0.0.0.0/0")
+		}},
+		common("REGIONAL over UDP", "changed node port", regional, overUDP),
+		common("REGIONAL_NETWORK", "pod without IPv6", network),
+		{name: "IPv6: a Service that lost the family", edits: []harness.Edit{network, dualStack}, from: ipv6Client, hop: "node port", text: "takes only IPv4", do: func(s *subject) {
+			s.edit(func(service *v1.Service) {
+				spec := &service.Spec
+				spec.IPFamilyPolicy, spec.IPFamilies, spec.ClusterIPs = new(v1.IPFamilyPolicySingleStack), spec.IPFamilies[:1], spec.ClusterIPs[:1]
+			})
+		}},
+		{name: "internal: no rule for the VPC", edits: []harness.Edit{network, harness.DOSet("network", "INTERNAL")}, hop: "firewall", likely: true, text: "each client's own address",
+			first: func(s *subject) {
+				s.client, vpcFirewall = netip.MustParseAddr("127.10.200.7"), s.allowOnNodes(localdo.PrivateRange.String())
+			},
+			do: func(s *subject) {
+				_, err := s.DOAPI().Console().Firewalls.Delete(s.Ctx, vpcFirewall)
+				require.NoError(s.T, err)
+			}},
+		{name: "IPv6: a droplet without it", edits: []harness.Edit{network, dualStack}, from: ipv6Client, hop: "targets", text: "no public IPv6 address", do: func(s *subject) {
+			droplet := s.DOAPI().AddDroplet(localdo.DropletSpec{Name: "ipv4-only", Host: s.Proxy.Node("ipv4-only")})
+			s.editInConsole(func(r *godo.LoadBalancerRequest) { r.Tag, r.DropletIDs = "", []int{droplet.ID} })
+		}},
 		// The firewall takes no edit while it names a load balancer that is gone, so this comes late.
 		common("REGIONAL_NETWORK", "deleted load balancer", network),
 		{name: "droplets that are off", edits: []harness.Edit{regional}, hop: "targets", text: "status is off", do: func(s *subject) {
@@ -115,7 +157,7 @@ func TestTraceNamesTheBrokenHopOnDigitalOcean(t *testing.T) {
 			w.Await("the Service answers", mistyped.ask)
 			assert.NotContains(t, mistyped.trace().Stdout, "likely cause")
 			mistyped.edit(func(service *v1.Service) { service.Spec.Ports[0].TargetPort = intstr.FromInt32(81) })
-			require.Zero(t, mistyped.answered())
+			require.False(t, mistyped.answers())
 			run := mistyped.trace()
 			assert.Zero(t, run.Code)
 			assert.Contains(t, run.Stdout, "! endpoints")

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -35,7 +36,10 @@ type traceOutput struct {
 	}
 }
 
-type tracedHop struct{ Name, Status, Message, Fix string }
+type tracedHop struct {
+	Name, Status, Message, Fix string
+	Suspect                    bool
+}
 
 func (o traceOutput) hop(name string) tracedHop {
 	for _, hop := range o.Paths[0].Hops {
@@ -53,8 +57,12 @@ type breakage struct {
 	do    func(s *subject)
 	// hop is the one that is to be named, with the text in its message. Without it, traffic goes on, and warnedAt mentions the text.
 	hop, warnedAt, text string
-	// from is given to trace.
+	// likely is set if traffic stops, and trace can name the hop only as the likely cause.
+	likely bool
+	// from is the client, and is given to trace.
 	from netip.Addr
+	// first is what the user must do before the Service works.
+	first func(s *subject)
 }
 
 // subject is a Service in a namespace of its own, with one pod on node-1.
@@ -66,29 +74,49 @@ type subject struct {
 	id      string
 	port    int
 	tls     bool
+	client  netip.Addr
 }
 
-var localPolicy = harness.WithTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal)
+var (
+	localPolicy = harness.WithTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal)
+	ipv6Client  = netip.MustParseAddr("2001:db8:ffff::7")
+)
+
+func overUDP(service *v1.Service) { service.Spec.Ports[0].Protocol = v1.ProtocolUDP }
+
+// dualStack also gives the subject's pod an IPv6 address, in place of its IPv4 one.
+func dualStack(service *v1.Service) {
+	service.Spec.IPFamilyPolicy = new(v1.IPFamilyPolicyRequireDualStack)
+}
 
 // newSubject gives each Service a port of its own, since a REGIONAL_NETWORK load balancer has that opened on the nodes.
 func newSubject(w *harness.World, edits ...harness.Edit) *subject {
 	app := w.PodApp(nil)
-	s := &subject{World: w, kubelet: app.Kubelet, port: 1000 + int(harness.Serial.Add(1))}
+	s := &subject{World: w, kubelet: app.Kubelet, client: harness.Someone, port: 1000 + int(harness.Serial.Add(1))}
 	s.pod = &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web-1", Labels: map[string]string{"app": "web"}}, Spec: v1.PodSpec{
 		NodeName: "node-1", Containers: []v1.Container{{Name: "web", Image: "web", Ports: []v1.ContainerPort{{Name: "http", ContainerPort: int32(s.port) + 8000}}}},
 	}}
-	s.startPod(s.pod)
 	s.service = w.Create("web", append([]harness.Edit{harness.InNamespace(app.Namespace), harness.OnPorts(int32(s.port)), func(service *v1.Service) {
 		service.Spec.Selector, service.Spec.Ports[0].TargetPort = s.pod.Labels, intstr.FromString("http")
 	}}, edits...)...)
+	s.pod.Spec.Containers[0].Ports[0].Protocol = s.service.Spec.Ports[0].Protocol
+	s.startPodIn(s.pod, slices.Contains(s.service.Spec.IPFamilies, v1.IPv6Protocol))
 	s.sync()
 	return s
 }
 
-func (s *subject) startPod(pod *v1.Pod) {
-	address := netip.AddrFrom4([4]byte{10, 244, 0, byte(harness.Serial.Add(1))})
-	if s.Cloud.Name() == "aws" {
-		address = s.AWSAPI().AddAddress(s.Machines[pod.Spec.NodeName].ID, kubelet.Host(pod))
+func (s *subject) startPod(pod *v1.Pod) { s.startPodIn(pod, false) }
+
+func (s *subject) startPodIn(pod *v1.Pod, ipv6 bool) {
+	serial, machine := byte(harness.Serial.Add(1)), s.Machines[pod.Spec.NodeName].ID
+	address := netip.AddrFrom4([4]byte{10, 244, 0, serial})
+	switch onAWS := s.Cloud.Name() == "aws"; {
+	case onAWS && ipv6:
+		address = s.AWSAPI().AddIPv6Address(machine, kubelet.Host(pod))
+	case onAWS:
+		address = s.AWSAPI().AddAddress(machine, kubelet.Host(pod))
+	case ipv6:
+		address = netip.AddrFrom16([16]byte{0: 0xfd, 14: 1, 15: serial})
 	}
 	require.NoError(s.T, s.kubelet.Start(s.Ctx, pod, address))
 	require.NoError(s.T, s.kubelet.SetCondition(s.Ctx, pod.Name, v1.ContainersReady, true))
@@ -118,7 +146,13 @@ func (s *subject) nodePort() int { return int(s.service.Spec.Ports[0].NodePort) 
 func (s *subject) ask() (err error) {
 	var body string
 	var chain []*x509.Certificate
-	flow := network.Flow{From: harness.Someone, To: harness.AddressOf(s.Get(s.service)), Port: s.port}
+	service := s.Get(s.service)
+	flow := network.Flow{From: s.client, To: harness.AddressOf(service), Port: s.port, UDP: service.Spec.Ports[0].Protocol == v1.ProtocolUDP}
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if s.client.Is6() && strings.Contains(ingress.IP, ":") {
+			flow.To = ingress.IP
+		}
+	}
 	if !s.tls {
 		body, err = s.Cloud.Network().Get(s.Ctx, flow, "/")
 	} else if body, chain, err = s.Cloud.Network().GetTLS(s.Ctx, flow, authority.DefaultName, "/"); err == nil {
@@ -132,14 +166,14 @@ func (s *subject) ask() (err error) {
 	return err
 }
 
-// answered counts the answers to more requests than there are targets.
-func (s *subject) answered() (count int) {
+// answers gives up after more requests than there are targets.
+func (s *subject) answers() bool {
 	for range 4 {
 		if s.ask() == nil {
-			count++
+			return true
 		}
 	}
-	return count
+	return false
 }
 
 // trace also shows that the command writes nothing and prints no credential.
@@ -157,14 +191,14 @@ func (s *subject) trace(args ...string) harness.CommandRun {
 
 func (s *subject) requireFlowing(args ...string) traceOutput {
 	s.T.Helper()
-	require.NotZero(s.T, s.answered(), "before the trace: %v", s.ask())
+	require.True(s.T, s.answers(), "before the trace")
 	run := s.trace(append(args, "-o=json")...)
 	require.Zero(s.T, run.Code, run.Stdout+run.Stderr)
 	out := harness.Decoded[traceOutput](s.T, run)
 	for _, path := range out.Paths {
 		require.Empty(s.T, path.BrokenAt, run.Stdout)
 	}
-	require.NotZero(s.T, s.answered(), "after the trace")
+	require.True(s.T, s.answers(), "after the trace")
 	return out
 }
 
@@ -188,11 +222,13 @@ func runBreakages(w *harness.World, all []breakage, besides func()) {
 	subjects := make([]*subject, len(all))
 	for i, b := range all {
 		subjects[i] = newSubject(w, b.edits...)
-		subjects[i].tls = b.hop == "certificate"
+		subjects[i].tls, subjects[i].client = b.hop == "certificate", cmp.Or(b.from, harness.Someone)
 	}
-	for _, s := range subjects {
+	for i, s := range subjects {
 		s.service = w.AwaitReady(s.service)
-		s.id = w.IDOf(s.service)
+		if s.id = w.IDOf(s.service); all[i].first != nil {
+			all[i].first(s)
+		}
 		w.Await("the Service answers", s.ask)
 	}
 	besides()
@@ -213,12 +249,17 @@ func runBreakages(w *harness.World, all []breakage, besides func()) {
 				assert.Contains(t, hop.Message, b.text)
 				return
 			}
-			require.Zero(t, s.answered(), "traffic still flows")
+			require.False(t, s.answers(), "traffic still flows")
 			run := s.trace(args...)
 			out := harness.Decoded[traceOutput](t, run)
-			require.Equal(t, 1, run.Code, run.Stdout+run.Stderr)
-			assert.True(t, out.Broken)
-			assert.Equal(t, b.hop, out.Paths[0].BrokenAt, run.Stdout)
+			if b.likely {
+				require.Zero(t, run.Code, run.Stdout+run.Stderr)
+				assert.True(t, out.hop(b.hop).Suspect, run.Stdout)
+			} else {
+				require.Equal(t, 1, run.Code, run.Stdout+run.Stderr)
+				assert.True(t, out.Broken)
+				assert.Equal(t, b.hop, out.Paths[0].BrokenAt, run.Stdout)
+			}
 			assert.Contains(t, out.hop(b.hop).Message, b.text)
 			assert.NotEmpty(t, out.hop(b.hop).Fix)
 		})
@@ -242,6 +283,11 @@ func clusterBreakages() map[string]breakage {
 		"shut gate": {hop: "endpoints", text: "readiness gate example.com/warm", do: func(s *subject) {
 			s.deletePod()
 			s.pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: "example.com/warm"}}
+			s.startPod(s.pod)
+			s.sync()
+		}},
+		"pod without IPv6": {hop: "endpoints", text: "no endpoint has an IPv6 address", edits: []harness.Edit{dualStack}, from: ipv6Client, do: func(s *subject) {
+			s.deletePod()
 			s.startPod(s.pod)
 			s.sync()
 		}},

@@ -53,8 +53,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 
 		// No pod has run, so the commands have only the DaemonSet to go by, and must not fall for a tenant's.
 		w.Kubectl("", "create", "deployment", "fairlead", "--namespace="+w.Namespace(nil), "--image=localhost/fairlead:dev", "--", "fairlead", "--cluster-name=tenant")
-		early := w.FromLaptop(nil, "doctor")
-		assert.Regexp(t, "^Using the settings of the installed controller .DaemonSet "+in.kubelet.Namespace+"/fairlead.: .*team in .edge. .*(DO_CLUSTER_ID|KubernetesClusterID)=blue", early.Stderr)
+		early := w.FromLaptop(nil, "doctor", "-v=1")
+		assert.Regexp(t, "(?m)^Using the settings of DaemonSet "+in.kubelet.Namespace+"/fairlead .cloud "+w.Cloud.Name()+", cluster ID blue..\nTaken from .*team in .edge. .*(DO_CLUSTER_ID|KubernetesClusterID)=blue", early.Stderr)
 		assert.NotContains(t, early.Stderr, "tenant")
 		assert.Regexp(t, "(?s)rbac +ok +ServiceAccount "+in.kubelet.Namespace+"/fairlead .*controller +failed +The controller is not running", early.Stdout)
 		assert.Equal(t, 1, early.Code)

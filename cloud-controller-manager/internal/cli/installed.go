@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/klog/v2"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/installation"
@@ -125,7 +127,7 @@ func (f *commonFlags) take(flags *pflag.FlagSet) error {
 			overridden = append(overridden, fmt.Sprintf("%s=%s in place of %s", setting.Name, given, setting.Value))
 		}
 	}
-	in.tell(overridden)
+	in.tell(wiring.ClusterIDIn(stated), overridden)
 	for _, setting := range in.taken {
 		if setting.Kind != model.Flag {
 			continue
@@ -138,20 +140,45 @@ func (f *commonFlags) take(flags *pflag.FlagSet) error {
 	return nil
 }
 
-func (i *installed) tell(overridden []string) {
-	source := "the installed controllers"
-	if only := i.found[0]; len(i.found) == 1 {
-		if source = "the installed controller (" + only.Source(); !only.FromWorkload && !only.SeemsToRun() {
-			source += ", last renewed " + duration.HumanDuration(time.Since(only.Renewed())) + " ago"
-		}
-		source += ")"
+// source names the object only if it is not the usual one, a running controller's Lease.
+func (i *installed) source() string {
+	switch only := i.found[0]; {
+	case len(i.found) > 1:
+		return "the installed controllers"
+	case only.FromWorkload:
+		return only.Source()
+	case !only.SeemsToRun():
+		return "the installed controller, last seen " + duration.HumanDuration(time.Since(only.Renewed())) + " ago"
+	default:
+		return "the installed controller"
 	}
+}
+
+// summary names the cloud and the cluster ID, unless the command goes by another.
+func (i *installed) summary(givenID string) string {
+	var facts []string
+	if provider := i.Settings.Value(model.Flag, wiring.ProviderFlag); provider != "" {
+		facts = append(facts, "cloud "+provider)
+	}
+	if id := cmp.Or(i.ClusterID, wiring.ClusterIDIn(i.Settings)); id != "" && cmp.Or(givenID, id) == id {
+		facts = append(facts, "cluster ID "+id)
+	}
+	if len(facts) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(facts, ", ") + ")"
+}
+
+func (i *installed) tell(givenID string, overridden []string) {
 	if len(i.taken) > 0 {
+		i.say("Using the settings of %s%s.", i.source(), i.summary(givenID))
+	}
+	if len(i.taken) > 0 && klog.V(1).Enabled() {
 		words := make([]string, len(i.taken))
 		for n, setting := range i.taken {
 			words[n] = setting.String()
 		}
-		i.say("Using the settings of %s: %s", source, strings.Join(words, " "))
+		i.say("Taken from %s: %s", describeAll(i.found), strings.Join(words, " "))
 	}
 	if len(overridden) > 0 {
 		i.say("Your variables or cloud config win over the controller's: %s", strings.Join(overridden, ", "))

@@ -34,7 +34,7 @@ type backends struct {
 	podAt              map[string]*v1.Pod
 }
 
-func backendsOf(in Input, port v1.ServicePort) backends {
+func backendsOf(in Input, port v1.ServicePort, among families) backends {
 	b, named := backends{podAt: map[string]*v1.Pod{}}, map[string]*v1.Pod{}
 	selector := labels.SelectorFromSet(in.Service.Spec.Selector)
 	for i := range in.Pods.Value {
@@ -56,6 +56,9 @@ func backendsOf(in Input, port v1.ServicePort) backends {
 
 	var terminating []endpoint
 	for _, slice := range in.Slices.Value {
+		if among.leavesOut(slice) {
+			continue
+		}
 		number := 0
 		for _, offered := range slice.Ports {
 			if ptr.Deref(offered.Name, "") == port.Name && ptr.Deref(offered.Protocol, v1.ProtocolTCP) == port.Protocol {
@@ -136,13 +139,13 @@ func (w *walk) endpoints() finding {
 	if !slices.ContainsFunc(w.live, func(t *target) bool { return t.failsAt == HopEndpoints }) {
 		f = f.unproven()
 	}
-	return f.and(w.unready())
+	return f.and(w.unready()).and(w.unservedFamily())
 }
 
 // endpointsAsTargets is for pods that the load balancer reaches directly, whether or not they are ready.
 func (w *walk) endpointsAsTargets() finding {
 	f := w.sieve(HopEndpoints, func(t *target) finding {
-		if t.Health == model.Healthy && t.checkPort() == t.Port {
+		if t.Health == model.Healthy && t.checkPort() == t.Port && w.protocol == model.TCP {
 			return passes("answering on port %d", t.Port)
 		}
 		if t.failsAt == HopEndpoints {
@@ -245,6 +248,8 @@ func (w *walk) whyNoEndpoint() finding {
 		}
 	}
 	switch name := w.port.TargetPort.StrVal; {
+	case len(w.families) == 1 && len(w.backends.all) == 0 && len(backendsOf(w.Input, w.port, nil).usable) > 0:
+		return stops(fixPodFamily, "traffic arrives over %s, but no endpoint has an %[1]s address", w.families[0])
 	case selector == "":
 		return stops("Give the Service a selector, or an EndpointSlice whose port has the same name as the Service's",
 			"the Service has no selector, and no EndpointSlice has a ready endpoint for this port")

@@ -51,11 +51,15 @@ func (w *walk) shownAddress(published []string, own string) finding {
 
 // reach adds whether clients have a way to the address.
 func (w *walk) reach(address finding) finding {
-	switch {
+	const fixOutside = "Connect from the VPC, or from a network that is connected to it"
+	switch outside := w.lb.Internal && w.From.IsValid() && !w.lb.inside().covers(only(w.From)); {
 	case w.From.Is6() && !w.lb.IPv6:
 		return address.and(stops("Connect over IPv4, or make the load balancer dual-stack", "it has no IPv6 address for %s to connect to", w.From))
-	case w.From.Is4() && w.lb.Internal && !Private.covers(only(w.From)) && !w.lb.Self.Ranges.covers(only(w.From)):
-		return address.and(stops("Connect from the VPC, or from a network that is connected to it", "%s is a public address, and cannot reach it", w.From))
+	case outside && w.From.Is4():
+		return address.and(stops(fixOutside, "%s is a public address, and cannot reach it", w.From))
+	case outside:
+		// The IPv6 addresses of a peered VPC look like the internet's.
+		return address.and(stops(fixOutside, "%s is outside the VPC, and reaches it only from a connected network", w.From).unproven())
 	case len(w.lb.Unrouted) > 0:
 		return address.and(warns("Unless a firewall appliance is in between, route 0.0.0.0/0 to an internet gateway there, or use public subnets",
 			"there is no route to an internet gateway in %s, so its addresses there do not answer", list(w.lb.Unrouted)))
@@ -66,11 +70,9 @@ func (w *walk) reach(address finding) finding {
 
 // sourceRanges also notes which clients go on to the targets.
 func (w *walk) sourceRanges() finding {
-	everyone := Party{Ranges: AllIPv4}
+	everyone := Party{Ranges: w.clientFamilies().ranges()}
 	if w.From.IsValid() {
 		everyone.Ranges = only(w.From)
-	} else if w.lb.IPv6 {
-		everyone.Ranges = Everyone
 	}
 	if w.lb.Internal {
 		// Its clients are in the cloud, where rules have other names for them.
@@ -104,11 +106,18 @@ func (w *walk) sourceRanges() finding {
 		return passes("%s is admitted", w.From)
 	case !w.lb.Internal && len(public) == 0:
 		return warns(fix, "only %s, but clients reach a public load balancer from public addresses", describeAdmitted(a, everyone))
+	case w.admitsOnlyOutsiders(a):
+		return stops(fix, "only %s, but clients reach an internal load balancer from private addresses", describeAdmitted(a, everyone)).unproven()
 	case a.allowed.covers(everyone.Ranges):
 		return passes("%s", describeAdmitted(a, everyone))
 	default:
 		return passes("only %s; --from checks one client", describeAdmitted(a, everyone))
 	}
+}
+
+// admitsOnlyOutsiders reports whether the rules let in none of an internal load balancer's usual clients.
+func (w *walk) admitsOnlyOutsiders(a admission) bool {
+	return w.lb.Internal && !w.From.IsValid() && len(a.doubtful) == 0 && len(a.admitted.within(w.lb.inside())) == 0
 }
 
 func describeAdmitted(a admission, among Party) string {

@@ -38,6 +38,12 @@ type flow struct {
 	party    Party
 }
 
+// butNotAs rules out that a kind of peer stands for the party.
+func (f flow) butNotAs(kind model.PeerKind) flow {
+	f.party.MayBe = slices.DeleteFunc(slices.Clone(f.party.MayBe), func(other model.PeerKind) bool { return other == kind })
+	return f
+}
+
 // admission is the firewalls' answer to a flow.
 type admission struct {
 	// admitted are those of the party's addresses that get through.

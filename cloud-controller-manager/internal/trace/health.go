@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -51,6 +53,9 @@ func (w *walk) whyCheckFails(t *target) (HopName, finding) {
 		return HopNodePort, w.deliversTo(t)
 	case port == model.KubeProxyHealthPort && check.isHTTP() && check.Path != "/healthz" && check.Path != "/livez":
 		return HopHealthCheck, stops(fixCheck, "%s fails: kube-proxy answers only at /healthz and /livez", check)
+	case port == t.Port && w.protocol == model.UDP && !t.pool.PassesThrough && w.holderOf(port, model.TCP) == nil:
+		return HopHealthCheck, stops("Have the health check ask kube-proxy over HTTP: set the annotations for port 10256 and path /healthz, or externalTrafficPolicy: Local",
+			"%s fails: the node port takes only UDP", check)
 	case port >= firstNodePort && port <= lastNodePort && w.holderOf(port, model.TCP) == nil:
 		return HopHealthCheck, stops(fixCheck, "%s fails: no Service has that node port for TCP", check)
 	}
@@ -59,6 +64,11 @@ func (w *walk) whyCheckFails(t *target) (HopName, finding) {
 	}
 	if w.listener.Delegated || w.Slices.Err != nil {
 		return "", finding{}
+	}
+
+	if other := w.checkedPort(port); onNode && other != nil && len(w.backends.usable) > 0 && len(backendsOf(w.Input, *other, w.families).usable) == 0 {
+		return HopHealthCheck, stops("Give that port a ready endpoint, or have the health check ask another port",
+			"%s fails: it is the node port of %d/TCP, which has no ready endpoint", check, other.Port)
 	}
 
 	// The health check node port counts only ready pods. A node port also leads to those that are terminating.
@@ -78,6 +88,16 @@ func (w *walk) whyCheckFails(t *target) (HopName, finding) {
 		return HopEndpoints, w.offeredByAny()
 	}
 	return "", finding{}
+}
+
+// checkedPort returns the Service's port that a check of a node port leads to, or nil. A UDP port's check always leads to another.
+func (w *walk) checkedPort(nodePort int) *v1.ServicePort {
+	for i, port := range w.Service.Spec.Ports {
+		if int(port.NodePort) == nodePort && port.Protocol == v1.ProtocolTCP {
+			return &w.Service.Spec.Ports[i]
+		}
+	}
+	return nil
 }
 
 func (w *walk) unexplained(t *target) finding {

@@ -80,6 +80,8 @@ type walk struct {
 	// lb and listener are nil if absent or unknown.
 	lb       *LoadBalancer
 	listener *Listener
+	// families are those in which traffic reaches the targets. backends has no endpoint of another.
+	families families
 	backends backends
 	// clients are those that the load balancer takes.
 	clients Party
@@ -103,7 +105,7 @@ type target struct {
 }
 
 func newWalk(in Input, port v1.ServicePort) *walk {
-	w := &walk{Input: in, port: port, protocol: model.ProtocolOf(port.Protocol), backends: backendsOf(in, port)}
+	w := &walk{Input: in, port: port, protocol: model.ProtocolOf(port.Protocol), backends: backendsOf(in, port, nil)}
 	if in.LoadBalancer.Err != nil || in.LoadBalancer.Value == nil {
 		return w
 	}
@@ -111,6 +113,8 @@ func newWalk(in Input, port v1.ServicePort) *walk {
 	if w.listener = w.lb.listenerFor(port); w.listener == nil {
 		return w
 	}
+	w.families = w.targetFamilies()
+	w.backends = backendsOf(in, port, w.families)
 	nodes := map[string]*v1.Node{}
 	for _, node := range in.Nodes.All {
 		nodes[node.MachineID] = node.Node
@@ -145,7 +149,7 @@ func (w *walk) hops() []Hop {
 	registered := w.registered()
 	w.examine()
 	w.setSpareAside()
-	hops = append(hops, w.ifReached(w.healthCheck).at(HopHealthCheck), registered.at(HopTargets), w.ifReached(w.firewall).at(HopFirewall))
+	hops = append(hops, w.ifReached(w.healthCheck).at(HopHealthCheck), registered.and(w.loopsBack()).at(HopTargets), w.ifReached(w.firewall).at(HopFirewall))
 	if w.listener.Delegated {
 		return append(hops, doubts("the port forwards to other Services or target groups, whose pods were not checked").at(HopEndpoints))
 	}

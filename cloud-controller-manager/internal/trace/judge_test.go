@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -110,6 +110,33 @@ func (s *scene) toPods() {
 	s.each(func(i int) { s.target(i).ID, s.target(i).Port = s.Pods.Value[i].Status.PodIP, podPort })
 }
 
+func (s *scene) udp() {
+	s.Service.Spec.Ports[0].Protocol, s.Slices.Value[0].Ports[0].Protocol, s.listener().Transports[0] = v1.ProtocolUDP, new(v1.ProtocolUDP), model.UDP
+	s.lb().Firewalls.Value = nil
+	s.allow(model.Rule{Protocol: model.AllProtocols, Peer: ownGroup})
+}
+
+func (s *scene) dualStack() {
+	s.lb().IPv6, s.lb().Addresses = true, append(s.lb().Addresses, "2001:db8::5")
+	s.admit(model.AnyIPv4, model.AnyIPv6)
+}
+
+func (s *scene) passThrough() {
+	s.pool().PassesThrough, s.pool().Preserved.Value = true, Everyone
+	s.each(func(i int) { s.target(i).Port = 80 })
+	s.allow(model.Allow(model.TCP, model.Ports{}, model.AnyIPv4, model.AnyIPv6)...)
+}
+
+func (s *scene) passThroughBoth() {
+	s.passThrough()
+	s.dualStack()
+	s.Service.Status.LoadBalancer.Ingress = append(s.Service.Status.LoadBalancer.Ingress, v1.LoadBalancerIngress{IP: "2001:db8::5"})
+}
+
+func (s *scene) fromFirstTarget() {
+	s.lb().Internal, s.pool().Preserved.Value, s.From = true, AllIPv4, s.target(0).Address
+}
+
 func (s *scene) toUndeclaredPort() {
 	s.toPods()
 	s.each(func(i int) { s.target(i).Port = 81 })
@@ -144,6 +171,7 @@ func hopOf(path Path, name HopName) Hop {
 
 func TestJudge(t *testing.T) {
 	stranger, check := netip.MustParseAddr("203.0.113.9"), tcp(model.KubeProxyHealthPort, ownGroup)
+	ipv6Client, unproven := netip.MustParseAddr("2001:db8:ffff::7"), regexp.MustCompile("declare only|outside the VPC|private addresses|own address|get through")
 	prefixList := model.Peer{Kind: model.PeerPrefixList, ID: "pl-1"}
 	for name, c := range map[string]struct {
 		edit   func(*scene)
@@ -247,6 +275,61 @@ func TestJudge(t *testing.T) {
 			s.lb().Listeners.Value = append(s.lb().Listeners.Value, *s.listener())
 			s.listener().Protocol, s.listener().EndsQUIC = "HTTP3", true
 		}, HopListener, OK, "TCP on port 80"},
+		"internal, from a VPC with a public range": {func(s *scene) {
+			s.lb().Internal, s.lb().VPC, s.From = true, Ranges{netip.MustParsePrefix("203.0.113.0/24")}, stranger
+		}, HopAddress, OK, "internal"},
+		"internal, from IPv6 outside":   {func(s *scene) { s.dualStack(); s.lb().Internal, s.From = true, ipv6Client }, HopAddress, Warning, "outside the VPC"},
+		"internal, only public clients": {func(s *scene) { s.lb().Internal = true; s.admit(ranged("198.51.100.0/24")) }, HopSourceRanges, Warning, "from private addresses"},
+		"internal, nodes open only to public clients": {func(s *scene) {
+			s.lb().Internal, s.pool().Preserved.Value = true, AllIPv4
+			s.allow(append(tcp(nodePort, ranged("198.51.100.0/24")), check...)...)
+		}, HopFirewall, Warning, "from private addresses"},
+		"internal, nodes open only to the load balancer": {func(s *scene) {
+			s.passThrough()
+			s.lb().Internal = true
+			s.allow(append(tcp(80, model.Peer{Kind: model.PeerLoadBalancer, ID: "lb"}), check...)...)
+		}, HopFirewall, Warning, "but the targets see each client's own address"},
+		"a target as the client":        {(*scene).fromFirstTarget, HopTargets, Warning, "the client is on node-0"},
+		"the only target as the client": {func(s *scene) { s.fromFirstTarget(); s.local(); s.unready(1, 2) }, HopTargets, Broken, "the client is on node-0"},
+		"a target's pod as the client": {func(s *scene) {
+			s.fromFirstTarget()
+			s.From, s.Pods.Value[1].Spec.NodeName = netip.MustParseAddr(s.Pods.Value[1].Status.PodIP), "node-1"
+		}, HopTargets, Warning, "the client is on node-1"},
+		"a target whose address is not preserved": {func(s *scene) { s.fromFirstTarget(); s.pool().Preserved.Value = nil }, HopTargets, OK, "3 registered"},
+		"only translated clients get through": {func(s *scene) {
+			s.dualStack()
+			s.pool().Preserved.Value = AllIPv4
+			s.allow(append(tcp(nodePort, ranged("10.0.0.0/8")), check...)...)
+		}, HopFirewall, Warning, "only IPv6 clients get through"},
+		"only preserved clients get through": {func(s *scene) {
+			s.dualStack()
+			s.admit(ranged("198.51.100.0/24"), model.AnyIPv6)
+			s.pool().Preserved.Value = AllIPv4
+			s.allow(append(tcp(nodePort, ranged("198.51.100.0/24")), check...)...)
+		}, HopFirewall, Warning, "only IPv4 clients get through"},
+		"IPv4 targets for an IPv6 Service": {func(s *scene) { s.Service.Spec.IPFamilies = families{v1.IPv6Protocol} }, HopNodePort, Broken, "takes only IPv6"},
+		"IPv6 targets for IPv4 pods": {func(s *scene) {
+			s.pool().IPv6, s.lb().Firewalls.Value = true, nil
+		}, HopEndpoints, Broken, "no endpoint has an IPv6 address"},
+		"IPv6 pod targets for IPv4 pods": {func(s *scene) { s.toPods(); s.pool().IPv6, s.pool().Targets.Value = true, nil }, HopEndpoints, Broken, "no endpoint has an IPv6 address"},
+		"passing IPv6 through to an IPv4 Service": {func(s *scene) {
+			s.passThroughBoth()
+			s.Service.Spec.IPFamilies, s.From = families{v1.IPv4Protocol}, ipv6Client
+		}, HopNodePort, Broken, "takes only IPv4"},
+		"passing IPv6 through, unpublished":          {func(s *scene) { s.passThrough(); s.dualStack(); s.From = ipv6Client }, HopNodePort, Broken, "addressed to 2001:db8::5, and"},
+		"only the clients of an unpublished address": {func(s *scene) { s.passThrough(); s.dualStack(); s.admit(model.AnyIPv6) }, HopSourceRanges, Broken, "any client"},
+		"passing IPv6 through to IPv4 pods":          {(*scene).passThroughBoth, HopEndpoints, Warning, "IPv6 clients get no answer"},
+		"a node without IPv6":                        {func(s *scene) { s.passThroughBoth(); s.target(1).IPv4Only = true }, HopTargets, Warning, "node-1: no public IPv6"},
+		"UDP, with a TCP check of its node port": {func(s *scene) {
+			s.udp()
+			s.pool().Check, s.lb().FailsOpen = Check{Protocol: "TCP"}, true
+		}, HopHealthCheck, Warning, "takes only UDP; with no healthy target"},
+		"UDP to pods that answer a TCP check": {func(s *scene) { s.udp(); s.toPods(); s.report(model.Healthy) }, HopEndpoints, Warning, "declare only tcp/8080"},
+		"UDP, with a check of a TCP port that has no endpoint": {func(s *scene) {
+			s.udp()
+			s.Service.Spec.Ports = append(s.Service.Spec.Ports, v1.ServicePort{Name: "admin", Port: 81, Protocol: v1.ProtocolTCP, NodePort: nodePort + 1})
+			s.pool().Check = Check{Protocol: "TCP", Port: nodePort + 1}
+		}, HopHealthCheck, Broken, "81/TCP, which has no ready endpoint"},
 		"other Services' pods": {func(s *scene) { s.listener().Delegated = true; s.unready(0, 1, 2) }, HopEndpoints, Unchecked, "other Services"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -256,7 +339,7 @@ func TestJudge(t *testing.T) {
 			hop := hopOf(path, c.hop)
 			require.Equal(t, c.status, hop.Status, "%+v", path)
 			assert.Contains(t, hop.Message, c.text)
-			assert.Equal(t, c.status == Warning && strings.Contains(c.text, "declare only"), hop.Suspect)
+			assert.Equal(t, c.status == Warning && unproven.MatchString(c.text), hop.Suspect)
 			if c.status == Broken {
 				assert.Equal(t, c.hop, path.BrokenAt, "%+v", path)
 				assert.NotEmpty(t, hop.Fix)

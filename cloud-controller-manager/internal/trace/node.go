@@ -17,8 +17,11 @@ func (w *walk) deliversTo(t *target) finding {
 		return passes("none is needed for a pod")
 	case t.pool.PassesThrough && t.Port != int(w.port.Port):
 		return stops(fixDrift, "the load balancer passes packets to port %d, but the Service's port is %d", t.Port, w.port.Port)
-	case t.pool.PassesThrough && !w.nodesKnowAddress():
-		return stops(fixDrift, "packets arrive addressed to %s, and kube-proxy takes them only if the Service's status has that IP with ipMode VIP", list(w.lb.Addresses))
+	case len(w.families) > 0 && !slices.ContainsFunc(w.families, w.serviceHas):
+		return stops("Add that family to the Service with spec.ipFamilyPolicy: RequireDualStack, which needs a dual-stack cluster",
+			"traffic reaches the nodes over %s, but kube-proxy takes only %s for this Service", w.families[0], w.Service.Spec.IPFamilies[0])
+	case t.pool.PassesThrough && !slices.ContainsFunc(w.families, w.nodesKnowAddress):
+		return stops(fixDrift, "packets arrive addressed to %s, and kube-proxy takes them only if the Service's status has that IP with ipMode VIP", list(w.addressesIn(w.families...)))
 	case t.pool.PassesThrough:
 		return passes("none is needed: packets arrive addressed to the load balancer, whose IP is in the Service's status")
 	case t.Port == int(w.port.NodePort):
@@ -30,12 +33,6 @@ func (w *walk) deliversTo(t *target) finding {
 	default:
 		return stops(fixDrift, "the load balancer sends to port %d, but the Service's node port is %d", t.Port, w.port.NodePort)
 	}
-}
-
-func (w *walk) nodesKnowAddress() bool {
-	return slices.ContainsFunc(w.Service.Status.LoadBalancer.Ingress, func(ingress v1.LoadBalancerIngress) bool {
-		return slices.Contains(w.lb.Addresses, ingress.IP) && (ingress.IPMode == nil || *ingress.IPMode == v1.LoadBalancerIPModeVIP)
-	})
 }
 
 // holderOf returns the Service that has a node port, or nil.

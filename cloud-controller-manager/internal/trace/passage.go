@@ -34,12 +34,25 @@ func (w *walk) trafficPassage(t *target) finding {
 		in = passes("no cloud firewall guards the targets")
 	case t.pool.Preserved.Err != nil:
 		in = unread("whether clients' addresses are preserved", t.pool.Preserved.Err)
-	case len(preserved) > 0:
+	case len(preserved) == 0:
+		in = w.fromLoadBalancer(t, w.protocol, t.Port, "")
+	case preserved.covers(w.clients.Ranges):
 		in = w.fromClients(t, preserved)
 	default:
-		in = w.fromLoadBalancer(t, w.protocol, t.Port, "")
+		in = w.fromBoth(t, preserved)
 	}
 	return worst(in, w.toTarget(t, w.protocol, t.Port, ""))
+}
+
+// fromBoth is for a dual-stack load balancer, which gives its own address to the clients of the family that the targets lack.
+func (w *walk) fromBoth(t *target, preserved Ranges) finding {
+	direct, translated := w.fromClients(t, preserved), w.fromLoadBalancer(t, w.protocol, t.Port, "")
+	f := worst(direct, translated)
+	if (direct.status == Broken) != (translated.status == Broken) {
+		f.message += fmt.Sprintf(", so only %s clients get through", familyName(t.pool.IPv6 == (translated.status == Broken)))
+		return f.unproven()
+	}
+	return f
 }
 
 // checkPassage judges the way of the health checks, which always come from the load balancer's own address.
@@ -58,15 +71,23 @@ func (w *walk) fromClients(t *target, preserved Ranges) finding {
 		who = w.From.String()
 	}
 	guards, port := t.Firewalls.Value, fmt.Sprintf("%s/%d", w.protocol, t.Port)
-	switch a := guards.admit(flow{protocol: w.protocol, port: t.Port, party: clients}); {
+	traffic := flow{protocol: w.protocol, port: t.Port, party: clients}
+	switch a := guards.admit(traffic); {
 	case a.refuses():
 		f := refusal(guards, a, port, who)
 		f.message += "; the targets see each client's own address"
 		return f
 	case a.admitted.covers(preserved):
 		return passes("%s is open to %s in %s", port, who, guards.names())
+	case t.pool.PassesThrough && guards.admit(traffic.butNotAs(model.PeerLoadBalancer)).refuses():
+		// No vendor says whether a rule for the load balancer covers what it passes through.
+		return stops(fmt.Sprintf("Allow %s from the clients' addresses, such as the VPC's range, in a firewall of your own", port),
+			"%s is open only to %s in %s, but the targets see each client's own address", port, list(a.doubtful), guards.names()).unproven()
 	case len(a.admitted) == 0:
 		return doubts("%s is open only to %s in %s, which may not include %s", port, list(a.doubtful), guards.names(), who)
+	case w.admitsOnlyOutsiders(guards.admit(traffic.butNotAs(model.PeerLoadBalancer))):
+		return stops(fmt.Sprintf("Allow %s from the clients' addresses there", port),
+			"%s is open only to %s in %s, but clients reach an internal load balancer from private addresses", port, describeAdmitted(a, clients), guards.names()).unproven()
 	case len(w.lb.Firewalls.Value) == 0 || w.lb.Internal:
 		// This is where such a load balancer's source ranges are enforced.
 		return passes("%s is open only to %s in %s", port, describeAdmitted(a, clients), guards.names())
@@ -80,8 +101,8 @@ func (w *walk) fromLoadBalancer(t *target, protocol model.Protocol, number int, 
 		return unread("the targets' firewalls", t.Firewalls.Err)
 	}
 	self := w.lb.Self
-	if self.Ranges = self.Ranges.within(FamilyOf(t.Address)); len(self.Ranges) == 0 {
-		self.Ranges = FamilyOf(t.Address)
+	if self.Ranges = self.Ranges.within(t.pool.family()); len(self.Ranges) == 0 {
+		self.Ranges = t.pool.family()
 	}
 	guards, port := t.Firewalls.Value, fmt.Sprintf("%s/%d", protocol, number)
 	switch a := guards.admit(flow{protocol: protocol, port: number, party: self}); {
@@ -109,7 +130,7 @@ func (w *walk) toTarget(t *target, protocol model.Protocol, number int, conseque
 	if w.lb.Firewalls.Err != nil {
 		return unread("the load balancer's firewall", w.lb.Firewalls.Err)
 	}
-	receiver := Party{Ranges: AllIPv4, Names: t.Names}
+	receiver := Party{Ranges: t.pool.family(), Names: t.Names}
 	if t.Address.IsValid() {
 		receiver.Ranges = only(t.Address)
 	}

@@ -30,6 +30,8 @@ type LoadBalancer struct {
 	State     model.State
 	Addresses []string
 	Internal  bool
+	// VPC has the ranges of the network that it is in.
+	VPC Ranges
 	// IPv6 is set if it takes IPv6 clients as well as IPv4 ones.
 	IPv6 bool
 	// Unrouted are the subnets of a public one that have no route to the internet.
@@ -73,7 +75,9 @@ type Pool struct {
 	// Name is empty if the load balancer has only the one.
 	Name string
 	// OfPods is set if its targets are addresses, not machines.
-	OfPods  bool
+	OfPods bool
+	// IPv6 is set if the load balancer connects to them over IPv6, whatever the client uses.
+	IPv6    bool
 	Check   Check
 	Targets model.Read[[]Target]
 	// Preserved are the clients whose own address the targets see. The others come from the load balancer's.
@@ -111,6 +115,8 @@ type Target struct {
 	Port int
 	// Idle says why it gets no new connections whatever its health, as in "is draining".
 	Idle string
+	// IPv4Only is set if it cannot answer the IPv6 packets that are passed through to it.
+	IPv4Only bool
 	// Health is Unchecked if the cloud does not tell. Reason is the cloud's, for one that is unhealthy.
 	Health model.Health
 	Reason string
@@ -124,6 +130,9 @@ type Target struct {
 func HasPort(service *v1.Service, number int) bool {
 	return slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return int(port.Port) == number })
 }
+
+// inside returns the addresses that an internal load balancer's clients usually have. A connected network may use others.
+func (lb *LoadBalancer) inside() Ranges { return slices.Concat(Private, lb.VPC, lb.Self.Ranges) }
 
 // listenerFor prefers the listener that takes the port's own protocol from clients.
 func (lb *LoadBalancer) listenerFor(port v1.ServicePort) (found *Listener) {

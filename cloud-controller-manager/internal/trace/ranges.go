@@ -22,14 +22,6 @@ var (
 
 func only(address netip.Addr) Ranges { return Ranges{netip.PrefixFrom(address, address.BitLen())} }
 
-// FamilyOf returns all addresses of the same family. An unknown address counts as IPv4.
-func FamilyOf(address netip.Addr) Ranges {
-	if address.Is6() {
-		return AllIPv6
-	}
-	return AllIPv4
-}
-
 // within returns the addresses that are in both.
 func (r Ranges) within(other Ranges) (both Ranges) {
 	for _, a := range r {

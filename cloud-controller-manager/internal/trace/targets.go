@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
@@ -59,9 +61,12 @@ func (w *walk) waitsForPods() bool {
 }
 
 func (w *walk) inService(t *target) finding {
+	const fixIPv6 = "Turn IPv6 on for the machine"
 	switch {
 	case t.Idle != "":
 		return stops("Wait if the target is new. Otherwise start its machine, or see with `fairlead plan` what Fairlead would register", "%s", t.Idle)
+	case t.IPv4Only && slices.Equal(w.families, families{v1.IPv6Protocol}):
+		return stops(fixIPv6, "no public IPv6 address to answer clients from")
 	case w.listener.Delegated:
 	case t.pool.OfPods && !w.backends.knows(t.ID) && (w.Slices.Err != nil || w.Pods.Err != nil):
 		return doubts("not known to be a pod of the Service")
@@ -74,8 +79,31 @@ func (w *walk) inService(t *target) finding {
 		return stops(fixDrift, "not a node of this cluster")
 	case model.Unready(t.node):
 		return warns("See why with `kubectl describe node`", "the node is not ready")
+	case t.IPv4Only && slices.Contains(w.families, v1.IPv6Protocol):
+		return warns(fixIPv6, "no public IPv6 address, so it answers only IPv4 clients")
 	}
 	return passes("in service")
+}
+
+// loopsBack finds the targets that are the client. Such a target sees its own address as the source, and so answers itself.
+func (w *walk) loopsBack() finding {
+	var names []string
+	client := w.backends.podAt[w.From.String()]
+	for _, t := range w.live {
+		same := t.Address == w.From || client != nil && t.node != nil && client.Spec.NodeName == t.node.Name
+		if w.From.IsValid() && same && !t.pool.PassesThrough && t.pool.Preserved.Value.covers(only(w.From)) {
+			names = append(names, t.name)
+		}
+	}
+	if len(names) == 0 {
+		return finding{}
+	}
+	f := stops("Connect to the Service's cluster IP, or turn off client IP preservation",
+		"the client is on %s, and its connections to that target fail because its address is preserved", list(names))
+	if len(names) < len(w.live) {
+		f.status = Warning
+	}
+	return f
 }
 
 // setSpareAside keeps the nodes that are meant to get no traffic from counting as a way through, or as a fault.

@@ -28,7 +28,9 @@ type Kubelet struct {
 // Host answers HTTP requests to a pod's container ports with "name:port".
 func Host(pod *v1.Pod) network.Host {
 	return func(_ context.Context, flow network.Flow) (net.Conn, error) {
-		if !slices.ContainsFunc(portsOf(pod), func(port v1.ContainerPort) bool { return int(port.ContainerPort) == flow.Port }) {
+		if !slices.ContainsFunc(portsOf(pod), func(port v1.ContainerPort) bool {
+			return int(port.ContainerPort) == flow.Port && (port.Protocol == v1.ProtocolUDP) == flow.UDP
+		}) {
 			return nil, network.Refused("port %d of pod %s", flow.Port, pod.Name)
 		}
 		client, server := net.Pipe()

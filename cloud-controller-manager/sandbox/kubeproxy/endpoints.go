@@ -58,8 +58,8 @@ func (p *Proxy) forwards(ctx context.Context, service *corev1.Service, node stri
 		return !p.hasNoEndpoint(service) && (service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal || p.hasEndpoint(service, node))
 	}
 	all := lists.Where(p.backends(ctx, service, node), func(b backend) bool {
-		return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
-			return port.Name == b.portName && port.Protocol == corev1.ProtocolTCP && (int(port.Port) == flow.Port || int(port.NodePort) == flow.Port)
+		return familyOf(b.Addresses[0]) == familyOf(flow.To) && slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+			return port.Name == b.portName && port.Protocol == protocolOf(flow) && (int(port.Port) == flow.Port || int(port.NodePort) == flow.Port)
 		})
 	})
 	usable := lists.Where(all, backend.isReady)
@@ -68,15 +68,15 @@ func (p *Proxy) forwards(ctx context.Context, service *corev1.Service, node stri
 			return ptr.Deref(b.Conditions.Serving, true) && ptr.Deref(b.Conditions.Terminating, false)
 		})
 	}
-	return slices.ContainsFunc(usable, func(b backend) bool { return p.listens(ctx, service.Namespace, b) })
+	return slices.ContainsFunc(usable, func(b backend) bool { return p.listens(ctx, service.Namespace, b, protocolOf(flow)) })
 }
 
-func (p *Proxy) listens(ctx context.Context, namespace string, b backend) bool {
+func (p *Proxy) listens(ctx context.Context, namespace string, b backend, protocol corev1.Protocol) bool {
 	if b.TargetRef == nil {
 		return true // Someone wrote it by hand.
 	}
 	pod, err := p.client.CoreV1().Pods(namespace).Get(ctx, b.TargetRef.Name, metav1.GetOptions{})
 	return err == nil && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.ContainerPort == b.port })
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.ContainerPort == b.port && port.Protocol == protocol })
 	})
 }

@@ -102,13 +102,16 @@ func (p *Proxy) NodeWithoutHealthPort(name string) network.Host {
 
 // route returns what answers a flow on a node, or nil if nothing does.
 func (p *Proxy) route(ctx context.Context, node string, flow network.Flow) page {
-	if service := p.serviceAt(ingressKey(flow.To, flow.Port), nodePortKey(flow.Port)); service != nil {
+	if service := p.serviceAt(ingressKey(flow.To, protocolOf(flow), flow.Port), nodePortKey(protocolOf(flow), flow.Port)); service != nil {
 		if !p.forwards(ctx, service, node, flow) {
 			return nil
 		}
 		return func(string) (int, string) {
 			return http.StatusOK, fmt.Sprintf("%s/%s on %s\n", service.Namespace, service.Name, node)
 		}
+	}
+	if flow.UDP {
+		return nil
 	}
 	if service := p.serviceAt(healthCheckKey(flow.Port)); service != nil {
 		passes := p.passesCheck(ctx, service, node)

@@ -42,7 +42,7 @@ func (a *account) acceptClassic(lb *classic, flow network.Flow) (*classicListene
 		return nil, route{}, offer{}, err
 	}
 	l := lb.ports[int32(flow.Port)]
-	if l == nil {
+	if l == nil || flow.UDP {
 		return nil, route{}, offer{}, network.Refused("%s has no listener on port %d", lb.name, flow.Port)
 	}
 	return l, l.route, a.offerOf(l.certificate), nil

@@ -189,10 +189,14 @@ type peer struct {
 	groups  []*securityGroup
 }
 
-// permitsTCP is true without any group: only an NLB can lack them, and it is then open.
 func (a *account) permitsTCP(groups []*securityGroup, dir direction, other peer, port int32) bool {
+	return a.permits(groups, dir, other, tcp, port)
+}
+
+// permits is true without any group: only an NLB can lack them, and it is then open.
+func (a *account) permits(groups []*securityGroup, dir direction, other peer, protocol ipProtocol, port int32) bool {
 	matches := func(r rule) bool {
-		if r.protocol != anyProtocol && (r.protocol != tcp || port < r.from || port > r.to) {
+		if r.protocol != anyProtocol && (r.protocol != protocol || port < r.from || port > r.to) {
 			return false
 		}
 		return r.cidr.Contains(other.address) || anyContains(a.prefixLists[r.prefixListID], other.address) ||

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
@@ -24,6 +25,7 @@ const sourcePort = 49152
 type hop struct {
 	from   netip.Addr
 	target netip.AddrPort
+	udp    bool
 	// blocked is set if a security group drops the connection, or it would loop back to its sender.
 	blocked bool
 	// preamble is the PROXY protocol header, if the target group sends one.
@@ -36,7 +38,7 @@ type candidate struct {
 	traffic hop
 }
 
-// hostFor carries an NLB's TCP connections.
+// hostFor carries an NLB's flows.
 func (a *account) hostFor(lb *loadBalancer) network.Host {
 	return func(ctx context.Context, flow network.Flow) (net.Conn, error) {
 		flow.From = cmp.Or(flow.From.Unmap(), anonymousClient)
@@ -65,8 +67,8 @@ func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates
 		return nil, 0, offer{}, err
 	}
 	l := lb.listenerOn(int32(flow.Port))
-	if l == nil || l.protocol == elbtypes.ProtocolEnumUdp {
-		return nil, 0, offer{}, network.Refused("%s has no TCP listener on port %d", lb.name, flow.Port)
+	if l == nil || !takes(l.protocol, flow) {
+		return nil, 0, offer{}, network.Refused("%s has no %s listener on port %d", lb.name, strings.ToUpper(flow.Protocol()), flow.Port)
 	}
 	if certificates = a.offerOf(l.tls.certificate, l.extraCertificates...); certificates.breaksNLB() {
 		return nil, 0, offer{}, network.Refused("port %d of %s has a certificate with an RSA 4096 key", flow.Port, lb.name)
@@ -87,6 +89,13 @@ func (a *account) candidatesFor(lb *loadBalancer, flow network.Flow) (candidates
 	return candidates, group.turn - 1, certificates, nil
 }
 
+func takes(listener elbtypes.ProtocolEnum, flow network.Flow) bool {
+	if flow.UDP {
+		return listener == elbtypes.ProtocolEnumUdp || listener == elbtypes.ProtocolEnumTcpUdp
+	}
+	return listener != elbtypes.ProtocolEnumUdp
+}
+
 // checkClient refuses a flow that does not get as far as a listener.
 func (a *account) checkClient(lb *loadBalancer, flow network.Flow) error {
 	if e := a.endpointOf(flow); e != nil {
@@ -101,7 +110,7 @@ func (a *account) checkClient(lb *loadBalancer, flow network.Flow) error {
 		return network.Refused("%s is provisioning", lb.name)
 	case !lb.reachableFrom(flow.From):
 		return network.Refused("%s has no route to %s", flow.From, lb.name)
-	case !a.permitsTCP(lb.groups, ingress, client, int32(flow.Port)):
+	case !a.permits(lb.groups, ingress, client, ipProtocol(flow.Protocol()), int32(flow.Port)):
 		return network.Refused("the security groups of %s do not admit %s on port %d", lb.name, flow.From, flow.Port)
 	}
 	return nil
@@ -130,6 +139,10 @@ func (a *account) hopTo(group *targetGroup, t *target, port int32, client *netwo
 	lb := group.loadBalancer()
 	node := lb.nodeFor(t)
 	h := hop{from: node.primary(group.ipv6), target: netip.AddrPortFrom(t.address, uint16(port))}
+	protocol := tcp
+	if client != nil {
+		h.udp, protocol = client.UDP, ipProtocol(client.Protocol())
+	}
 	if client != nil && a.endpointOf(*client) == nil && group.attributes.enabled(preserveClientIP) && client.From.Is6() == group.ipv6 && group.vpc.contains(t.address) {
 		h.from = client.From
 	}
@@ -139,7 +152,7 @@ func (a *account) hopTo(group *targetGroup, t *target, port int32, client *netwo
 	if eni := a.interfaceAt(group.vpc, t.address); eni != nil {
 		receiver.groups = eni.groups
 	}
-	h.blocked = !a.permitsTCP(lb.groups, egress, receiver, port) || !a.permitsTCP(receiver.groups, ingress, peer{h.from, lb.groups}, port)
+	h.blocked = !a.permits(lb.groups, egress, receiver, protocol, port) || !a.permits(receiver.groups, ingress, peer{h.from, lb.groups}, protocol, port)
 
 	// A machine that gets its own packets answers itself, and not the load balancer.
 	if client != nil && h.from == client.From {
@@ -160,7 +173,7 @@ func (h hop) open(ctx context.Context, n *network.Network) (net.Conn, error) {
 	if h.blocked {
 		return nil, network.Refused("security groups keep %s from %s", h.from, h.target)
 	}
-	conn, err := n.Dial(ctx, network.Flow{From: h.from, To: h.target.Addr().String(), Port: int(h.target.Port())})
+	conn, err := n.Dial(ctx, network.Flow{From: h.from, To: h.target.Addr().String(), Port: int(h.target.Port()), UDP: h.udp})
 	if err != nil || h.preamble == nil {
 		return conn, err
 	}

@@ -50,7 +50,7 @@ func (c *Cloud) checkArrival(d *droplet, flow network.Flow) error {
 		return network.Refused("droplet %s is %s", d.name, d.status)
 	}
 	from := c.identify(Source{Address: flow.From})
-	if !c.permits(d, packet{protocol: "tcp", port: flow.Port, peer: from}) {
+	if !c.permits(d, packet{protocol: flow.Protocol(), port: flow.Port, peer: from}) {
 		return network.Refused("no firewall of droplet %s admits %s to port %d", d.name, from.Address, flow.Port)
 	}
 	return nil
@@ -100,10 +100,10 @@ func (c *Cloud) openHops(lb *loadBalancer, flow network.Flow) ([]hop, godo.Healt
 		return nil, check, network.Refused("load balancer %s does not accept %s", lb.id, flow.From)
 	}
 	rules := lists.Where(lb.settings.ForwardingRules, func(rule godo.ForwardingRule) bool {
-		return listenerOf(rule) == listener{port: flow.Port}
+		return listenerOf(rule) == listener{udp: flow.UDP, port: flow.Port}
 	})
 	if len(rules) == 0 {
-		return nil, check, network.Refused("load balancer %s has no rule for TCP port %d", lb.id, flow.Port)
+		return nil, check, network.Refused("load balancer %s has no rule for %s port %d", lb.id, strings.ToUpper(flow.Protocol()), flow.Port)
 	}
 
 	var front *tls.Config
@@ -113,7 +113,7 @@ func (c *Cloud) openHops(lb *loadBalancer, flow network.Flow) ([]hop, godo.Healt
 	var hops []hop
 	for _, d := range c.backends(lb) {
 		address := d.private
-		onward := network.Flow{From: lb.private, To: d.private.String(), Port: rules[0].TargetPort}
+		onward := network.Flow{From: lb.private, To: d.private.String(), Port: rules[0].TargetPort, UDP: rules[0].TargetProtocol == "udp"}
 		if lb.passesThrough() {
 			address, onward = lb.passThroughAddress(d, flow), flow
 		}

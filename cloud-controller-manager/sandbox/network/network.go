@@ -26,7 +26,7 @@ func Refused(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), ErrRefused)
 }
 
-// Flow is a TCP connection as the receiving host sees it.
+// Flow is a connection as the receiving host sees it.
 type Flow struct {
 	// From is the source address.
 	From netip.Addr
@@ -34,6 +34,16 @@ type Flow struct {
 	// through leaves its own address here when it hands them to a node.
 	To   string
 	Port int
+	// UDP makes listeners, firewalls and ports treat it as UDP. Its bytes still travel as a stream.
+	UDP bool
+}
+
+// Protocol is "tcp" or "udp".
+func (f Flow) Protocol() string {
+	if f.UDP {
+		return "udp"
+	}
+	return "tcp"
 }
 
 // Host accepts or refuses a connection.

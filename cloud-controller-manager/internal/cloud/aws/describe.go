@@ -29,7 +29,7 @@ func (a *account) Describe(ctx context.Context, id string, service *v1.Service) 
 // place adds what both kinds have: security groups, and subnets.
 func (a *account) place(ctx context.Context, lb *trace.LoadBalancer, groups, subnetIDs []string) {
 	lb.Firewalls, lb.Self.Names = model.ReadOf(a.Guards(ctx, groups)), groupPeers(groups)
-	lb.Unseen = []string{"network ACLs", "routes between subnets"}
+	lb.VPC, lb.Unseen = a.VPCRanges, []string{"network ACLs", "routes between subnets"}
 	all, err := a.Subnets.Get(ctx)
 	subnets := slices.DeleteFunc(slices.Clone(all), func(s resource.Subnet) bool { return !slices.Contains(subnetIDs, s.ID) })
 	if err != nil || len(subnets) < len(subnetIDs) {
@@ -78,7 +78,6 @@ func (a *account) guardInstances(ctx context.Context, targets []trace.Target, ip
 		address := instance.PrivateIpAddress
 		if ipv6 {
 			address = instance.Ipv6Address
-			t.Address = netip.IPv6Unspecified() // At least the family is known.
 		}
 		if parsed, err := netip.ParseAddr(sdk.ToString(address)); err == nil {
 			t.Address = parsed

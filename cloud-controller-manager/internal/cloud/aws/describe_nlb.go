@@ -35,14 +35,14 @@ func (a *account) describeNLB(ctx context.Context, arn string, service *v1.Servi
 	listeners, err := a.ListListeners(ctx, arn)
 	for _, listener := range listeners {
 		if trace.HasPort(service, int(sdk.ToInt32(listener.Port))) {
-			lb.Listeners.Value = append(lb.Listeners.Value, a.describeListener(ctx, &nlb.Listener{Listener: listener}, lb.Self, service))
+			lb.Listeners.Value = append(lb.Listeners.Value, a.describeListener(ctx, &nlb.Listener{Listener: listener}, &lb, service))
 		}
 	}
 	lb.Listeners.Err = err
 	return lb, nil
 }
 
-func (a *account) describeListener(ctx context.Context, listener *nlb.Listener, self trace.Party, service *v1.Service) trace.Listener {
+func (a *account) describeListener(ctx context.Context, listener *nlb.Listener, lb *trace.LoadBalancer, service *v1.Service) trace.Listener {
 	l := trace.Listener{Port: int(listener.Number()), Protocol: string(listener.Protocol), Delegated: spec.HasAction(service, listener.Number())}
 	switch listener.Protocol {
 	case spec.TCPUDP, spec.TCPQUIC:
@@ -62,19 +62,19 @@ func (a *account) describeListener(ctx context.Context, listener *nlb.Listener, 
 	}
 	for _, to := range listener.Forwards() {
 		if to.Weight > 0 {
-			l.Pools = append(l.Pools, a.describeGroup(ctx, to.ARN, self, l.Transports))
+			l.Pools = append(l.Pools, a.describeGroup(ctx, to.ARN, lb, l.Transports))
 		}
 	}
 	return l
 }
 
-func (a *account) describeGroup(ctx context.Context, arn string, self trace.Party, transports []model.Protocol) trace.Pool {
+func (a *account) describeGroup(ctx context.Context, arn string, lb *trace.LoadBalancer, transports []model.Protocol) trace.Pool {
 	group, err := a.AccessAs(api.Role{}).Groups.Get(ctx, arn)
 	if err != nil {
 		return trace.Pool{Name: "target group " + arn, Targets: model.Read[[]trace.Target]{Err: err}}
 	}
 	pool := trace.Pool{
-		Name: "target group " + sdk.ToString(group.TargetGroupName), OfPods: group.TargetType == spec.IPTarget,
+		Name: "target group " + sdk.ToString(group.TargetGroupName), OfPods: group.TargetType == spec.IPTarget, IPv6: group.IpAddressType == spec.IPv6Targets,
 		Check: trace.Check{Protocol: string(group.HealthCheckProtocol), Path: sdk.ToString(group.HealthCheckPath)},
 	}
 	pool.Check.Port, _ = strconv.Atoi(sdk.ToString(group.HealthCheckPort)) // "traffic-port" gives zero.
@@ -90,16 +90,17 @@ func (a *account) describeGroup(ctx context.Context, arn string, self trace.Part
 		pool.Targets.Value = append(pool.Targets.Value, describeTarget(description))
 	}
 
-	family, ipv6 := trace.AllIPv4, group.IpAddressType == elbtypes.TargetGroupIpAddressTypeEnumIpv6
-	if ipv6 {
+	family := trace.AllIPv4
+	if pool.IPv6 {
 		family = trace.AllIPv6
 	}
 	if pool.OfPods {
 		a.guardAddresses(ctx, pool.Targets.Value)
 	} else {
-		a.guardInstances(ctx, pool.Targets.Value, ipv6)
+		a.guardInstances(ctx, pool.Targets.Value, pool.IPv6)
 	}
-	if slices.ContainsFunc(pool.Targets.Value, func(t trace.Target) bool { return !t.AdmitsByName(self, transports) }) {
+	// An internal load balancer's client may be a target itself, whatever the rules say.
+	if lb.Internal || slices.ContainsFunc(pool.Targets.Value, func(t trace.Target) bool { return !t.AdmitsByName(lb.Self, transports) }) {
 		attributes, err := a.ReadAttributes(ctx, arn)
 		// AWS always preserves the address of UDP clients, and never across address families.
 		if pool.Preserved.Err = err; attributes[spec.AttributeClientIP] == "true" || slices.Contains(transports, model.UDP) {

@@ -37,7 +37,8 @@ func (a *account) Describe(ctx context.Context, id string, service *v1.Service) 
 	droplets, dropletsErr := calls.Once(ctx, fmt.Sprint("droplets ", model.Unique(state.DropletIDs)), func() ([]godo.Droplet, error) {
 		return a.droplets(ctx, state.DropletIDs)
 	})
-	lb.Self = trace.Party{Ranges: vpcOf(droplets), Names: []model.Peer{loadBalancerPeer(state.ID)}}
+	lb.VPC = vpcOf(droplets)
+	lb.Self = trace.Party{Ranges: lb.VPC, Names: []model.Peer{loadBalancerPeer(state.ID)}}
 	firewalls, firewallsErr := a.firewalls.Do(ctx)
 	if firewalls.Shrank {
 		firewallsErr = &calls.Error{Op: "list firewalls", Kind: calls.Busy, Message: "the list is changing"}
@@ -126,7 +127,9 @@ func describeDroplet(droplet godo.Droplet, answersDirectly bool) trace.Target {
 	t := trace.Target{ID: strconv.Itoa(droplet.ID)}
 	private, _ := droplet.PrivateIPv4() // A droplet without networks has no address.
 	public, _ := droplet.PublicIPv4()
+	ipv6, _ := droplet.PublicIPv6()
 	t.Address, _ = netip.ParseAddr(private)
+	t.IPv4Only = answersDirectly && ipv6 == ""
 	if droplet.Status != "active" {
 		t.Idle = "the droplet's status is " + droplet.Status
 	} else if answersDirectly && public == "" {
