@@ -26,7 +26,7 @@ type Shape struct {
 	build func(context.Context, *Layout) error
 }
 
-// Shapes are those of docs/install.md.
+// Shapes are those of docs/clusters.md.
 var Shapes = slices.Concat(awsShapes, digitalOceanShapes)
 
 // ShapeNamed returns one of the Shapes.

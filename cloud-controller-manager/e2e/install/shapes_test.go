@@ -19,7 +19,7 @@ import (
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/lists"
 )
 
-// installChart follows docs/install.md, and starts the first pod. A further call upgrades the release.
+// installChart follows docs/clusters.md, and starts the first pod. A further call upgrades the release.
 func (in installation) installChart(managed bool, values ...string) replica {
 	in.T.Helper()
 	release := []string{"upgrade", "--install", "fairlead", "charts/fairlead", chartImage, "--set=cloud=" + in.Cloud.Name()}
@@ -50,7 +50,7 @@ func (in installation) installChart(managed bool, values ...string) replica {
 
 func TestEveryShapeServesTraffic(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../../docs/install.md")
+	manual, err := os.ReadFile("../../../docs/clusters.md")
 	require.NoError(t, err)
 	for _, shape := range sandbox.Shapes {
 		t.Run(shape.Name, func(t *testing.T) {

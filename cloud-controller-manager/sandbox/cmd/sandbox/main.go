@@ -28,7 +28,7 @@ func run(args []string) error {
 	}
 	flags := flag.NewFlagSet("sandbox "+args[0], flag.ExitOnError)
 	cloud := flags.String("cloud", sandbox.DigitalOceanName, "the cloud to stand in for: digitalocean or aws")
-	shapeName := flags.String("shape", "", "for up, a kind of cluster in docs/install.md, such as eks-auto-mode; it chooses the cloud")
+	shapeName := flags.String("shape", "", "for up, a kind of cluster in docs/clusters.md, such as eks-auto-mode; it chooses the cloud")
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}
