@@ -118,12 +118,19 @@ func TestIdleSweepsWriteNothing(t *testing.T) {
 		existing := w.ForeignLoadBalancer("terraform")
 		kube := w.TapKubernetes()
 		w.Start(harness.QuickDrift)
-		w.Serve("web", harness.OnPorts(80, 443), harness.WithSourceRanges(harness.SomeonesRange), harness.Annotated("fairlead.dev/no-such-key", "x"))
-		w.Serve("classed", harness.OfClass(harness.FairleadClass), harness.WithTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal))
-		w.Serve("adopter", harness.Annotated(w.Words.IDAnnotation, existing.ID))
+		// Without endpoints, each would get an event after a while.
+		serve := func(name string, edits ...harness.Edit) *v1.Service {
+			service := w.Serve(name, edits...)
+			w.SetEndpoints(service, "node-1")
+			w.AwaitServing(service, serves, "Serving")
+			return service
+		}
+		serve("web", harness.OnPorts(80, 443), harness.WithSourceRanges(harness.SomeonesRange), harness.Annotated("fairlead.dev/no-such-key", "x"))
+		serve("classed", harness.OfClass(harness.FairleadClass), harness.WithTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal))
+		serve("adopter", harness.Annotated(w.Words.IDAnnotation, existing.ID))
 		invalid := harness.Annotated(w.Words.NameAnnotation, "not a name")
 		w.AwaitWarning(w.Create("never-valid", invalid), "InvalidConfiguration")
-		w.AwaitWarning(w.Update(w.Serve("frozen"), invalid), "InvalidConfiguration")
+		w.AwaitWarning(w.Update(serve("frozen"), invalid), "InvalidConfiguration")
 		w.AwaitSweeps(5)
 
 		kube.Reset()

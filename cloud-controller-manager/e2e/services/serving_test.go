@@ -138,6 +138,9 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 		w.AwaitSweeps(3)
 		assert.Empty(t, kube.Calls().Where(func(call tap.Call) bool { return strings.Contains(call.Body, harness.LoadBalancerServing) }))
 
+		idle := w.Serve("idle")
+		w.SetEndpoints(idle)
+
 		w.Subtest("the policy Local needs an endpoint on a target", func(_ *testing.T, w *harness.World) {
 			local := w.Serve("local", harness.WithTrafficPolicy(v1.ServiceExternalTrafficPolicyLocal))
 			w.SetEndpoints(local, "no-target")
@@ -181,6 +184,7 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 			w.AwaitServing(secure, fails, "CertificateExpired", "Port 443/TCP", "Secret secure")
 			require.ErrorContains(t, askAndVerify(w, secure), "expired")
 			assert.Equal(t, 1, w.Fairlead("status", "secure").Code)
+			w.AwaitEvent(secure, "CertificateExpired", "Secret secure")
 			w.Issue("secure", authority.Request{Key: authority.P256})
 			w.AwaitServing(secure, serves, "Serving")
 			require.NoError(t, askAndVerify(w, secure))
@@ -199,6 +203,19 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 		if w.Cloud.Name() == sandbox.AWSName {
 			followsAWSHealth(w)
 		}
+
+		// This comes late, since the event takes a minute.
+		w.Subtest("kubectl describe tells of an outage and of its end", func(t *testing.T, w *harness.World) {
+			w.AwaitEvent(idle, "NoEndpoints", "Port 80/TCP")
+			awaitSilence(w, idle)
+			assert.Contains(t, w.Kubectl("", "describe", "service", idle.Name), "has no ready endpoint")
+			w.AwaitSweeps(2)
+			w.SetEndpoints(idle, "node-1")
+			w.AwaitEvent(idle, "Serving")
+			w.AwaitAnswer(harness.RouteTo(idle))
+			assert.Equal(t, []int{1, 1}, []int{w.CountEvents(idle, "NoEndpoints"), w.CountEvents(idle, "Serving")})
+			assert.Empty(t, w.Warnings(idle))
+		})
 
 		w.Subtest("a firewall that Fairlead does not manage", func(t *testing.T, w *harness.World) {
 			w.Controller.Kill()

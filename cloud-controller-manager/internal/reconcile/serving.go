@@ -45,6 +45,7 @@ type servingCache struct {
 	// answer is the last status that was given or taken over, and request digests the Service that it was for.
 	answer  metav1.ConditionStatus
 	request [sha256.Size]byte
+	outage  outage
 }
 
 const (
@@ -70,7 +71,7 @@ func (c *servingCache) patch(service *v1.Service, finding serving.Finding) []con
 	last := meta.FindStatusCondition(conditions, serving.Condition)
 	request := requestOf(service)
 	if c.answer == "" && last != nil {
-		c.answer, c.request = last.Status, request // An earlier process gave it.
+		c.answer, c.request, c.outage = last.Status, request, inheritedOutage(*last) // An earlier process gave it.
 	}
 	if finding.Pending && last != nil && last.Status == c.answer && request == c.request {
 		return nil
@@ -100,7 +101,7 @@ func (p *pass) reportServing() []conditionPatch {
 	finding := serving.Finding{Status: metav1.ConditionUnknown}
 	switch {
 	case p.removing && p.complete():
-		if p.service.DeletionTimestamp != nil || meta.FindStatusCondition(p.service.Status.Conditions, serving.Condition) == nil {
+		if c.outage = (outage{}); p.service.DeletionTimestamp != nil || meta.FindStatusCondition(p.service.Status.Conditions, serving.Condition) == nil {
 			return nil
 		}
 		return []conditionPatch{{Type: serving.Condition, Directive: "delete"}}
@@ -167,7 +168,11 @@ func (r *Reconciler) Rejudge(ctx context.Context, known *v1.Service) (next NextV
 	if !verdict.Until.IsZero() && time.Until(verdict.Until) < 2*r.Serving.DriftInterval {
 		next.Judge = verdict.Until.Add(time.Second)
 	}
-	if conditions := cache.serving.patch(service, verdict.Finding); len(conditions) > 0 {
+	conditions := cache.serving.patch(service, verdict.Finding)
+	if at := r.tellOfOutage(service, &cache.serving, verdict.Finding); !at.IsZero() && (next.Judge.IsZero() || at.Before(next.Judge)) {
+		next.Judge = at
+	}
+	if len(conditions) > 0 {
 		p := &pass{Reconciler: r, cache: cache, service: service}
 		if err := p.patchStatus(ctx, statusPatch{Conditions: conditions}); err != nil {
 			klog.V(1).InfoS("Could not write a condition; will retry", "service", klog.KObj(service), "condition", serving.Condition, "err", err)
