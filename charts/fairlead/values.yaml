@@ -95,7 +95,8 @@ admission:
   # Refuses bad annotation values at `kubectl apply`, and warns of misspelt keys. It needs Kubernetes 1.30.
   checkAnnotations: false
   # On AWS, adds Fairlead's readiness gate to the pods that are targets, in namespaces labelled
-  # fairlead.dev/readiness-gate-inject=enabled. It needs MutatingAdmissionPolicy, as in Kubernetes 1.36.
+  # fairlead.dev/readiness-gate-inject=enabled. It needs Kubernetes 1.36. On 1.34 and 1.35, the API server needs
+  # --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true.
   injectReadinessGates: false
 
 # These come last, and so win. But a flag that takes a list is added to.

@@ -89,14 +89,16 @@ spec:
       expression: |-
         variables.isNew && variables.kind.matches('(?i)^(nlb|external|nlb-ip|)$') && variables.targets.matches('(?i)^(ip|instance|)$') &&
         (variables.asksForPods || variables.podsByDefault)
+  # The label lets Fairlead find the pod and open its gate, should the Service go.
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
           !(variables.hasAPort && !variables.failing && (variables.claimed ? variables.hasPods : variables.willHavePods)) ? [] :
-          has(object.spec.readinessGates) && size(object.spec.readinessGates) > 0 ?
+          [JSONPatch{op: 'add', path: '/metadata/labels/fairlead.dev~1readiness-gate-injected', value: 'true'}] +
+          (has(object.spec.readinessGates) && size(object.spec.readinessGates) > 0 ?
             [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'fairlead.dev/target-healthy'}}] :
-            [JSONPatch{op: 'add', path: '/spec/readinessGates', value: [{'conditionType': 'fairlead.dev/target-healthy'}]}]
+            [JSONPatch{op: 'add', path: '/spec/readinessGates', value: [{'conditionType': 'fairlead.dev/target-healthy'}]}])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding

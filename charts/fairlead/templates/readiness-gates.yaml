@@ -5,7 +5,7 @@
 {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}{{ $version = . }}{{ end }}
 {{- end }}
 {{- if not $version }}
-{{- fail "admission.injectReadinessGates needs MutatingAdmissionPolicy, which Kubernetes serves by default from 1.36: turn it off, and put the gate in the pod templates. With `helm template`, add --api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
+{{- fail "admission.injectReadinessGates needs MutatingAdmissionPolicy, which Kubernetes serves by default from 1.36. On 1.34 and 1.35, start the API server with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. If you cannot, turn the value off, and put the gate in the pod templates. With `helm template`, add --api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy, with v1beta1 in place of v1 for 1.34 and 1.35" }}
 {{- end }}
 {{- include "fairlead.requireValuesFor" (dict "root" . "option" "admission.injectReadinessGates" "flags" (dict
   "controllers" "controllers" "load-balancer-class" "loadBalancerClasses"
@@ -94,14 +94,16 @@ spec:
       expression: |-
         variables.isNew && variables.kind.matches('(?i)^(nlb|external|nlb-ip|)$') && variables.targets.matches('(?i)^(ip|instance|)$') &&
         (variables.asksForPods || variables.podsByDefault)
+  # The label lets Fairlead find the pod and open its gate, should the Service go.
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
           !(variables.hasAPort && !variables.failing && (variables.claimed ? variables.hasPods : variables.willHavePods)) ? [] :
-          has(object.spec.readinessGates) && size(object.spec.readinessGates) > 0 ?
+          [JSONPatch{op: 'add', path: '/metadata/labels/fairlead.dev~1readiness-gate-injected', value: 'true'}] +
+          (has(object.spec.readinessGates) && size(object.spec.readinessGates) > 0 ?
             [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'fairlead.dev/target-healthy'}}] :
-            [JSONPatch{op: 'add', path: '/spec/readinessGates', value: [{'conditionType': 'fairlead.dev/target-healthy'}]}]
+            [JSONPatch{op: 'add', path: '/spec/readinessGates', value: [{'conditionType': 'fairlead.dev/target-healthy'}]}])
 ---
 apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding

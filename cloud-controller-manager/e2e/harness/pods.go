@@ -41,6 +41,8 @@ type PodSpec struct {
 	Address netip.Addr
 	// A Deaf pod refuses all connections, so its target never turns healthy.
 	Deaf bool
+	// A Pending pod has no address, and so is in no EndpointSlice.
+	Pending bool
 }
 
 func (w *World) PodApp(labels map[string]string) *PodApp {
@@ -97,6 +99,11 @@ func (a *PodApp) StartPod(name string, spec PodSpec) {
 	for _, gate := range spec.Gates {
 		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, v1.PodReadinessGate{ConditionType: gate})
 	}
+	if spec.Pending {
+		_, err := a.Client.CoreV1().Pods(a.Namespace).Create(a.W.Ctx, pod, metav1.CreateOptions{})
+		require.NoError(a.W.T, err)
+		return
+	}
 	add := a.W.AWSAPI().AddAddress
 	if spec.Ipv6 {
 		add = a.W.AWSAPI().AddIPv6Address
@@ -144,6 +151,12 @@ func (a *PodApp) HasCondition(name string, kind v1.PodConditionType) bool {
 	pod, err := a.Client.CoreV1().Pods(a.Namespace).Get(a.W.Ctx, name, metav1.GetOptions{})
 	require.NoError(a.W.T, err)
 	return kubelet.Holds(pod, kind)
+}
+
+// AwaitOpenGate is for a pod that has more than Fairlead's gate to keep it from being ready.
+func (a *PodApp) AwaitOpenGate(name string) {
+	a.W.T.Helper()
+	a.W.Await("the gate of "+name+" is open", func() error { return Same(true, a.HasCondition(name, podGate)) })
 }
 
 func (a *PodApp) AwaitReady(name string) {

@@ -256,10 +256,18 @@ func gatesOpenAndTrafficFlows(t *testing.T, w *harness.World) {
 	w.AwaitReady(onNodes)
 
 	w.Controller.Kill()
+	// This Service comes and goes unseen, so only the policy's label leads to its pod.
+	brief := w.PodApp(injecting)
+	unseen := w.Create("web", brief.Behind, harness.PodTargets)
+	awaitGated(w, brief.Namespace, "web")
+	brief.StartPod("pending", harness.PodSpec{Pending: true})
+	w.Remove(unseen)
+
 	applyChartPolicies(w, "--set=aws.defaultTargetType=ip")
 	byDefault := w.Create("web", fresh.Behind)
 	awaitGated(w, fresh.Namespace, "web")
 	w.Start("--default-target-type=ip")
+	brief.AwaitOpenGate("pending")
 	rollOut(fresh, byDefault)
 	rollOut(member, w.Create("web", member.Behind, harness.InGroup("edge")))
 

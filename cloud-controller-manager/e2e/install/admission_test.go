@@ -219,6 +219,7 @@ func TestChartOffersPoliciesOnlyWhereTheyWork(t *testing.T) {
 		"needs Kubernetes 1.30":         {check, "--kube-version=1.29.4"},
 		"set loadBalancerClasses":       {check, "--set=extraArgs={--load-balancer-class=a}"},
 		"needs MutatingAdmissionPolicy": {inject},
+		"On 1.34 and 1.35, start the":   {inject, "--kube-version=1.35.0"},
 		"needs cloud: aws":              {inject, serving("v1"), "--set=cloud=digitalocean"},
 		"set aws.defaultTargetType":     {inject, serving("v1"), "--set=extraArgs={--default-target-type=ip}"},
 	} {

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/tap"
 )
 
@@ -34,6 +35,7 @@ func TestGatesOpenForWhatWentWhileTheControllerWasDown(t *testing.T) {
 	w.Controller.Kill()
 	for _, app := range []*harness.PodApp{bound, deleted, retained, toNodes, shared} {
 		app.Run("new", harness.PodSpec{Gated: true})
+		app.StartPod("pending", harness.PodSpec{Gated: true, Pending: true})
 	}
 	deleted.StartPod("starting", harness.PodSpec{Gated: true})
 	require.NoError(t, w.BindingClient().Delete(w.Ctx, only))
@@ -47,6 +49,7 @@ func TestGatesOpenForWhatWentWhileTheControllerWasDown(t *testing.T) {
 		w.Subtest(name, func(_ *testing.T, w *harness.World) {
 			w.Await("the pod is ready", func() error { return harness.Same(true, app.IsReady("new")) })
 		})
+		app.AwaitOpenGate("pending")
 	}
 	w.AwaitGone(gone)
 	require.False(t, deleted.IsReady("starting"))
@@ -55,8 +58,10 @@ func TestGatesOpenForWhatWentWhileTheControllerWasDown(t *testing.T) {
 
 	w.AwaitGone(leaving)
 	assert.False(t, shared.IsReady("new"), "a binding still waits for its target")
+	assert.False(t, shared.HasCondition("pending", endpoints.Gate))
 	w.RemoveBinding(staying)
 	shared.AwaitReady("new")
+	shared.AwaitOpenGate("pending")
 }
 
 func TestAGateWaitsForEveryOwnerAfterARestart(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
@@ -123,5 +125,46 @@ func TestReadinessGate(t *testing.T) {
 		require.False(t, app.IsReady("b"))
 		w.RemoveBinding(b)
 		app.AwaitReady("b")
+	})
+
+	w.Subtest("opens when a pod loses its Service in any other way", func(t *testing.T, w *harness.World) {
+		defer podHoldHealth(w)()
+		bind := func(app *harness.PodApp) *harness.Binding {
+			app.Service()
+			return tgbAwaitReady(w, app.Bind("web", w.NewTargetGroup("ip")))
+		}
+		for name, prepare := range map[string]func(*harness.PodApp) (lose func()){
+			"another selector": func(app *harness.PodApp) func() {
+				web := w.Serve("web", app.Behind, harness.PodTargets)
+				return func() { w.Update(web, func(s *v1.Service) { s.Spec.Selector["app"] = "next" }) }
+			},
+			"a refused Service is deleted": func(app *harness.PodApp) func() {
+				web := w.Create("web", app.Behind, harness.PodTargets, harness.AWSSet("scheme", "sideways"))
+				w.AwaitCondition(web, harness.LoadBalancerReady, "InvalidConfiguration")
+				return func() { w.Remove(web) }
+			},
+			"a binding's Service is deleted": func(app *harness.PodApp) func() {
+				bind(app)
+				return func() {
+					require.NoError(t, w.Kube.CoreV1().Services(app.Namespace).Delete(w.Ctx, "web", metav1.DeleteOptions{}))
+				}
+			},
+			"a binding gets another Service": func(app *harness.PodApp) func() {
+				b := bind(app)
+				return func() {
+					w.Kubectl("", "patch", "ftgb", b.Name, "--namespace", b.Namespace, "--type=merge", `--patch={"spec":{"serviceRef":{"name":"next"}}}`)
+				}
+			},
+		} {
+			t.Log(name)
+			app := w.PodApp(nil)
+			lose := prepare(app)
+			app.Run("running", harness.PodSpec{Gated: true})
+			app.StartPod("pending", harness.PodSpec{Gated: true, Pending: true})
+			require.False(t, app.IsReady("running"))
+			lose()
+			app.AwaitReady("running")
+			app.AwaitOpenGate("pending")
+		}
 	})
 }

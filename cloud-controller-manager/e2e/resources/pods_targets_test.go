@@ -46,11 +46,11 @@ func TestPodTargets(t *testing.T) {
 		assert.Equal(t, address, harness.AddressOf(w.AwaitReady(web)))
 		w.PodAwaitTraffic(address, 80, "a:8080")
 		w.AWSAwaitTargetGroups(1)
-		assert.Empty(t, lists("pods"))
+		w.Await("pods were listed only at the start, for gates from the policy", func() error { return harness.Same(1, len(lists("pods"))) })
 
 		app.Run("gated", harness.PodSpec{Gated: true})
 		app.AwaitReady("gated")
-		assert.NotEmpty(t, lists("pods"))
+		assert.Greater(t, len(lists("pods")), 1)
 		w.Remove(web)
 		w.RequireNoTrace()
 	})

@@ -216,7 +216,8 @@ func (p *Provider) startControllers(ctx context.Context, services coreinformers.
 		watched.Rules.Serve(ctx, watched.Rules)
 	}
 	if watched.Bindings != nil {
-		return watched.Bindings.Start(ctx, services, driftInterval)
+		// Only a cloud with target groups has pods as targets.
+		return errors.Join(p.reconciler.Endpoints.Sweep(services, p.reconciler.PodUse), watched.Bindings.Start(ctx, services, driftInterval))
 	}
 	return nil
 }

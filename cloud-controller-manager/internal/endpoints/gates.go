@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -83,7 +82,7 @@ func (w *Watcher) ReportHealth(ctx context.Context, owner types.UID, healthy map
 	err := w.decide(ctx, func() []model.Pod { return w.record(owner, state, healthy) })
 	var doubts []string
 	for pod, isHealthy := range healthy {
-		if _, doubt := w.gatesToOpen(pod); isHealthy && doubt != nil {
+		if _, doubt := w.gatesToOpen(w.cached(pod)); isHealthy && doubt != nil {
 			doubts = append(doubts, doubt.Error())
 		}
 	}
@@ -114,6 +113,13 @@ func (w *Watcher) HandOver(from, to types.UID) {
 
 func (w *Watcher) record(owner types.UID, state ownerState, healthy map[model.Pod]bool) []model.Pod {
 	w.ownerStates.Set(owner, state)
+	if sweeper := w.sweeper.Load(); sweeper != nil {
+		for pod := range w.gates.reports[owner] {
+			if _, stays := healthy[pod]; !stays {
+				sweeper.dropped(pod)
+			}
+		}
+	}
 	return w.gates.replace(owner, healthy)
 }
 
@@ -146,7 +152,7 @@ func (w *Watcher) decide(ctx context.Context, healthy func() []model.Pod) error 
 	w.gates.mu.Unlock()
 	var errs []error
 	for _, pod := range free {
-		errs = append(errs, w.open(ctx, pod))
+		errs = append(errs, w.open(ctx, pod, w.cached(pod)))
 	}
 	return errors.Join(errs...)
 }
@@ -156,8 +162,9 @@ func (w *Watcher) stateOf(owner types.UID) ownerState {
 	return last
 }
 
-func (w *Watcher) open(ctx context.Context, pod model.Pod) error {
-	ours, _ := w.gatesToOpen(pod) // ReportHealth tells of a doubt, which must hold up no deletion.
+// open goes by the last known state of the pod, which at worst costs a patch that changes nothing.
+func (w *Watcher) open(ctx context.Context, pod model.Pod, known *v1.Pod) error {
+	ours, _ := w.gatesToOpen(known) // ReportHealth tells of a doubt, which must hold up no deletion.
 	if len(ours) == 0 {
 		return nil
 	}
@@ -183,50 +190,17 @@ func (w *Watcher) AddOwners(ownersOf func(service cache.ObjectName) []types.UID)
 	w.owners = append(w.owners, ownersOf)
 }
 
-// ReleaseAbandoned opens the gates of those of a Service's pods that have no owner
-// left to do so. Unlike Release, it needs no earlier report from this process.
-func (w *Watcher) ReleaseAbandoned(ctx context.Context, service cache.ObjectName) error {
-	if len(w.ownersOf(service)) > 0 {
-		return nil
-	}
-	list, err := w.client.DiscoveryV1().EndpointSlices(service.Namespace).List(ctx,
-		metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name})
-	if apierrors.IsForbidden(err) {
-		return nil // Such a role has served no gate, and must still be able to delete.
-	} else if err != nil {
-		return fmt.Errorf("list the EndpointSlices of Service %s: %w", service, err)
-	}
-	var errs []error
-	for _, slice := range list.Items {
-		for _, candidate := range slice.Endpoints {
-			if endpoint, ok := endpointOf(slice.Namespace, candidate, 0); ok && endpoint.Pod.UID != "" && !isServing(candidate) {
-				errs = append(errs, w.openIfAbandoned(ctx, endpoint.Pod))
-			}
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (w *Watcher) openIfAbandoned(ctx context.Context, pod model.Pod) error {
-	// A pod whose containers are still starting counts too, since nothing would come back to it.
-	if gated, err := w.watchIfGated(ctx, pod); !gated || w.gateIsOpen(pod) {
-		return err
-	}
-	if err := synced(ctx, w.slices(), "EndpointSlices"); err != nil {
-		return err
-	}
-	if len(w.ownersOf(w.servicesAwaiting(pod.UID)...)) > 0 {
-		return nil
-	}
-	return w.open(ctx, pod)
-}
-
 // ownersOf returns the owners that the gates of the Services' pods wait for.
-func (w *Watcher) ownersOf(services ...cache.ObjectName) (owners []types.UID) {
+func (w *Watcher) ownersOf(services ...cache.ObjectName) []types.UID {
+	return slices.DeleteFunc(w.allOwnersOf(services...), func(owner types.UID) bool { return w.stateOf(owner) == inactive })
+}
+
+// allOwnersOf includes the inactive ones.
+func (w *Watcher) allOwnersOf(services ...cache.ObjectName) (owners []types.UID) {
 	for _, service := range services {
 		for _, find := range w.owners {
 			owners = append(owners, find(service)...)
 		}
 	}
-	return slices.DeleteFunc(owners, func(owner types.UID) bool { return w.stateOf(owner) == inactive })
+	return owners
 }

@@ -28,7 +28,7 @@ type twoOwners struct {
 
 func newTwoOwners(t *testing.T) *twoOwners {
 	client := fake.NewSimpleClientset(newPod(kinds{Gate}, kinds{v1.ContainersReady}), newSlice(discoveryv1.EndpointConditions{Ready: new(false)}))
-	o := &twoOwners{Watcher: NewWatcher(t.Context(), client), t: t, client: client}
+	o := &twoOwners{Watcher: NewWatcher(t.Context(), client, nil), t: t, client: client}
 	o.AddOwners(func(cache.ObjectName) []types.UID {
 		if o.bGone.Load() {
 			return []types.UID{"a"}

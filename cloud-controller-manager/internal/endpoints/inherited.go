@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
 )
 
 // Predecessor is another controller whose readiness gates mean what ours does.
@@ -25,10 +23,9 @@ func (w *Watcher) isTargetGate(gate v1.PodConditionType) bool {
 	return gate == Gate || w.predecessor != nil && w.predecessor.IsGate(gate)
 }
 
-// shutGates lists a pod's target gates that are not open. It goes by the cache, which at
-// worst costs a patch that changes nothing.
-func (w *Watcher) shutGates(ref model.Pod) (shut []v1.PodConditionType) {
-	if pod := w.cached(ref); pod != nil {
+// shutGates lists a pod's target gates that are not open. One that is gone is nil, and has none.
+func (w *Watcher) shutGates(pod *v1.Pod) (shut []v1.PodConditionType) {
+	if pod != nil {
 		for _, gate := range pod.Spec.ReadinessGates {
 			if w.isTargetGate(gate.ConditionType) && !holds(pod, gate.ConditionType) {
 				shut = append(shut, gate.ConditionType)
@@ -39,7 +36,7 @@ func (w *Watcher) shutGates(ref model.Pod) (shut []v1.PodConditionType) {
 }
 
 // gatesToOpen returns the shut gates that are ours to open, and an error if there may be more.
-func (w *Watcher) gatesToOpen(pod model.Pod) (ours []v1.PodConditionType, doubt error) {
+func (w *Watcher) gatesToOpen(pod *v1.Pod) (ours []v1.PodConditionType, doubt error) {
 	for _, gate := range w.shutGates(pod) {
 		if gate == Gate {
 			ours = append(ours, gate)

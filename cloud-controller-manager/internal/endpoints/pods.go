@@ -26,6 +26,10 @@ func (w *Watcher) trimPod(pod *v1.Pod) *v1.Pod {
 	trimmed := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
 	if w.hasGate(pod) {
 		trimmed.Spec.ReadinessGates = pod.Spec.ReadinessGates
+		// Only the pods that a sweep could open keep the label.
+		if metav1.HasLabel(pod.ObjectMeta, InjectedLabel) && !holds(pod, Gate) && !hasEnded(pod) {
+			trimmed.Labels = map[string]string{InjectedLabel: ""}
+		}
 		for _, condition := range pod.Status.Conditions {
 			if condition.Type == v1.ContainersReady || declares(pod, condition.Type) {
 				trimmed.Status.Conditions = append(trimmed.Status.Conditions, v1.PodCondition{Type: condition.Type, Status: condition.Status})
@@ -64,13 +68,17 @@ func (w *Watcher) specOf(ctx context.Context, ref model.Pod) (podSpec, error) {
 	}
 	var spec podSpec
 	if err == nil && pod.UID == ref.UID {
-		spec.gated = w.hasGate(pod)
-		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-			spec.ports = append(spec.ports, container.Ports...)
-		}
+		spec = podSpec{w.hasGate(pod), portsOf(pod)}
 	}
 	w.specs.Set(ref.UID, spec)
 	return spec, nil
+}
+
+func portsOf(pod *v1.Pod) (ports []v1.ContainerPort) {
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		ports = append(ports, container.Ports...)
+	}
+	return ports
 }
 
 // NamedPort returns the number of a pod's container port, or zero if it has no such port.
@@ -134,7 +142,7 @@ func (w *Watcher) cached(ref model.Pod) *v1.Pod {
 	return nil
 }
 
-func (w *Watcher) gateIsOpen(ref model.Pod) bool { return len(w.shutGates(ref)) == 0 }
+func (w *Watcher) gateIsOpen(ref model.Pod) bool { return len(w.shutGates(w.cached(ref))) == 0 }
 
 // podsIn watches a namespace's pods. Containers that become ready behind a closed
 // gate change no EndpointSlice, so nothing else would tell.

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
@@ -43,6 +45,7 @@ type (
 type Watcher struct {
 	lifetime context.Context
 	client   kubernetes.Interface
+	services corelisters.ServiceLister
 	// slices starts the informer when it is first called.
 	slices func() sliceInformer
 	// specs holds each pod that has been looked at.
@@ -57,6 +60,8 @@ type Watcher struct {
 	ownerStates expiring.Map[types.UID, ownerState]
 	// predecessor is nil if ours is the only gate.
 	predecessor Predecessor
+	// sweeper is nil before Sweep.
+	sweeper atomic.Pointer[sweeper]
 
 	mu        sync.Mutex
 	pods      map[string]*podWatch
@@ -64,9 +69,9 @@ type Watcher struct {
 }
 
 // NewWatcher returns a watcher whose watches last until ctx ends.
-func NewWatcher(ctx context.Context, client kubernetes.Interface) *Watcher {
+func NewWatcher(ctx context.Context, client kubernetes.Interface, services corelisters.ServiceLister) *Watcher {
 	w := &Watcher{
-		lifetime: ctx, client: client, pods: map[string]*podWatch{},
+		lifetime: ctx, client: client, services: services, pods: map[string]*podWatch{},
 		specs:       expiring.New[types.UID, podSpec](specKeptFor),
 		variables:   expiring.New[variableKey, string](specKeptFor),
 		asked:       expiring.New[cache.ObjectName, struct{}](interestLasts),

@@ -85,7 +85,7 @@ func TestResolve(t *testing.T) {
 			if test.pod != nil {
 				require.NoError(t, client.Tracker().Add(test.pod))
 			}
-			w := NewWatcher(t.Context(), client)
+			w := NewWatcher(t.Context(), client, nil)
 			all, err := w.Resolve(t.Context(), web)
 			require.NoError(t, err)
 			var got string
@@ -105,7 +105,7 @@ func TestResolve(t *testing.T) {
 
 func TestPodsAreCachedTrimmed(t *testing.T) {
 	pod := newPod(kinds{Gate}, kinds{v1.PodScheduled, v1.ContainersReady})
-	w := NewWatcher(t.Context(), fake.NewSimpleClientset(pod, newSlice(discoveryv1.EndpointConditions{Ready: new(false)})))
+	w := NewWatcher(t.Context(), fake.NewSimpleClientset(pod, newSlice(discoveryv1.EndpointConditions{Ready: new(false)})), nil)
 	_, err := w.Resolve(t.Context(), web)
 	require.NoError(t, err)
 	assert.Equal(t, &v1.Pod{

@@ -58,7 +58,7 @@ func (p Parts) NewReconciler(ctx, lifetime context.Context) (*reconcile.Reconcil
 	if err != nil {
 		return nil, err
 	}
-	pods := endpoints.NewWatcher(lifetime, p.Client)
+	pods := endpoints.NewWatcher(lifetime, p.Client, p.Services)
 	reconciler := reconcile.New(reconcile.Config{
 		Scope:     p.Scope,
 		ClusterID: clusterID,

@@ -82,6 +82,8 @@ type Controller struct {
 	claims map[types.UID]claim
 	// drifting says, of each binding that awaits a pass, whether that is only a drift check.
 	drifting map[types.UID]bool
+	// podsOf names the Service whose pods each binding had as targets in its last pass.
+	podsOf map[types.UID]string
 }
 
 // New returns a controller that uses the same clients, records and firewall writer as Services do.
@@ -97,7 +99,7 @@ func New(config *rest.Config, shared reconcile.Config, cloud Cloud) (*Controller
 func newController(shared reconcile.Config, own, lbc *resources.Controller[*binding], cloud Cloud) *Controller {
 	return &Controller{
 		Config: shared, own: own, lbc: lbc, cloud: cloud,
-		groupLocks: keymutex.NewHashed(groupLockCount), claims: map[types.UID]claim{}, drifting: map[types.UID]bool{},
+		groupLocks: keymutex.NewHashed(groupLockCount), claims: map[types.UID]claim{}, drifting: map[types.UID]bool{}, podsOf: map[types.UID]string{},
 	}
 }
 
@@ -216,6 +218,7 @@ func (c *Controller) Forget(uid types.UID) {
 	defer c.mu.Unlock()
 	delete(c.claims, uid)
 	delete(c.drifting, uid)
+	delete(c.podsOf, uid)
 }
 
 // Assumed implements firewall.Owners.

@@ -88,6 +88,7 @@ func (p *pass) ensure(ctx context.Context, drift bool) {
 	p.targets.Fail(err)
 	if err == nil || model.ReasonOf(err, "") == model.ServiceNotFound {
 		lingering := p.syncTargets(ctx, group, pool, nodes)
+		p.releaseFormerPods()
 		needs, err := p.needs(ctx, pool, nodes, drift)
 		p.firewall.Fail(err)
 		needs.KeepPrevious = needs.KeepPrevious || lingering && len(ingressOf(b)) > 0
@@ -95,6 +96,20 @@ func (p *pass) ensure(ctx context.Context, drift bool) {
 	} else {
 		p.firewall.Skipped = true
 	}
+}
+
+// releaseFormerPods opens the gates that waited for the binding before it got another Service, or instance targets.
+func (p *pass) releaseFormerPods() {
+	b, now := p.binding, ""
+	if p.status.TargetType == ipTargets {
+		now = b.Spec.ServiceRef.Name
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if former := p.podsOf[b.UID]; former != "" && former != now {
+		p.Endpoints.SweepPodsOf(cache.NewObjectName(b.Namespace, former))
+	}
+	p.podsOf[b.UID] = now
 }
 
 // acquire finds the target group, and records that the binding holds it.

@@ -1,0 +1,30 @@
+package reconcile
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/endpoints"
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/model"
+)
+
+// PodUse goes by the given state of a Service, which may be an old one or another process's.
+func (r *Reconciler) PodUse(service *v1.Service) endpoints.PodUse {
+	if service.Spec.Type != v1.ServiceTypeLoadBalancer {
+		return endpoints.NoPods
+	}
+	claim := model.ClaimOn(service)
+	claimed := claim.UID == service.UID
+	pods := r.OptionsOf(service).PodTargets || claimed && claim.UnstatedPods
+	switch {
+	case pods && r.Serves(service):
+		return endpoints.Pods
+	case pods && claimed,
+		// It may get them by default.
+		!claimed && len(service.Status.LoadBalancer.Ingress) == 0,
+		// Only a pass finds a switch to nodes that the last process left unfinished.
+		r.Wants(service) && !r.caches.visited(service.UID):
+		return endpoints.MaybePods
+	default:
+		return endpoints.NoPods
+	}
+}
