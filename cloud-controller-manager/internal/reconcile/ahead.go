@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -32,15 +33,16 @@ func (r *Reconciler) Expect(ctx context.Context, services []*v1.Service) {
 	cloud.ReadAhead(ctx, model.Unique(ids))
 }
 
-// ExpectForNodes is Expect for a change of nodes. Unless the change is certain to be news, it first checks
-// whether the last passes have seen the nodes as they are. If so, only those still queued will read.
-func (r *Reconciler) ExpectForNodes(ctx context.Context, services, queued []*v1.Service, news bool) {
+// ExpectForNodes is Expect for a change of nodes. Unless the change is certain to be news, it leaves
+// out the Services whose latest pass has seen the nodes as they are, since those will read nothing.
+func (r *Reconciler) ExpectForNodes(ctx context.Context, services []*v1.Service, news bool) {
 	if _, ok := r.Cloud.(AheadReader); !ok || len(services) == 0 {
 		return
 	}
 	ctx = calls.WithPriority(ctx, calls.Urgent)
-	if !news && r.Machines.View(ctx).Digest() == r.lastNodes.Load() {
-		services = queued
+	if !news {
+		nodes := r.Machines.View(ctx).Digest()
+		services = slices.DeleteFunc(slices.Clone(services), func(service *v1.Service) bool { return r.caches.hasBegunWith(service.UID, nodes) })
 	}
 	r.Expect(ctx, services)
 }

@@ -29,6 +29,8 @@ type passCache struct {
 	// visited is set once a pass has ended, and yield while a check is reading. They are guarded likewise.
 	visited bool
 	yield   context.CancelFunc
+	// begunWith is what nodes will be when the latest pass has ended. It is guarded likewise.
+	begunWith uint64
 
 	lastPass, lastFullPass time.Time
 	inputs                 [sha256.Size]byte
@@ -160,6 +162,18 @@ func (c *passCaches) visited(uid types.UID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.byUID[uid] != nil && c.byUID[uid].visited
+}
+
+func (c *passCaches) beginWith(entry *passCache, nodes uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry.begunWith = nodes
+}
+
+func (c *passCaches) hasBegunWith(uid types.UID, nodes uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byUID[uid] != nil && c.byUID[uid].begunWith == nodes
 }
 
 // yieldTo has yield called when someone asks for the entry's lock. It reports false if someone has already.

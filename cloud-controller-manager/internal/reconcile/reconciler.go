@@ -99,8 +99,6 @@ type Reconciler struct {
 	// journal is set in a sketch.
 	journal   *journal
 	nodeEpoch atomic.Uint64
-	// lastNodes digests the nodes as the latest pass for NodesChanged saw them.
-	lastNodes atomic.Uint64
 	// nodesChangedAt is nil before the first change.
 	nodesChangedAt atomic.Pointer[time.Time]
 }
@@ -209,15 +207,15 @@ func (r *Reconciler) Sync(ctx context.Context, known *v1.Service, trigger Trigge
 	defer leave()
 	p := r.newPass(ctx, service, trigger, cache)
 	nodes := p.nodesDigest()
-	if trigger == NodesChanged && nodes != 0 {
-		r.lastNodes.Store(nodes)
-	}
 	if trigger <= Edited && nodes != 0 && nodes == cache.nodes && cache.inputs == inputsOf(service) {
 		cache.nodeEpoch = epoch
 		return cache.result.unchanged()
 	}
 	defer func() { cache.lastPass = time.Now() }()
 	p.depth, p.unconfirmed, cache.settled = cache.depthFor(p, epoch), watched, false
+	if p.depth != stateOnly {
+		r.caches.beginWith(cache, nodes)
+	}
 	if !p.run(ctx) {
 		return p.result()
 	}

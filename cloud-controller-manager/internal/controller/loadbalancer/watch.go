@@ -172,8 +172,9 @@ func (c *Controller) nodesSettled() {
 func (c *Controller) followNodes(news bool) {
 	changedAt := c.nodes.lastChange()
 	services := slices.DeleteFunc(c.all(), func(service *v1.Service) bool { return !c.reconciler.KeepsTargets(service) })
-	queued := slices.DeleteFunc(slices.Clone(services), func(service *v1.Service) bool { return c.workOf(service.UID).trigger == nil })
-	c.reconciler.ExpectForNodes(c.lifetime, services, queued, news)
+	// Clouds list the oldest first, so those still queued at the next change share a few pages.
+	slices.SortFunc(services, func(a, b *v1.Service) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	c.reconciler.ExpectForNodes(c.lifetime, services, news)
 	// The read has begun, so the passes that this makes outdated find it.
 	c.reconciler.NodesChanged(changedAt)
 	for _, service := range services {
