@@ -35,7 +35,7 @@ func TestDigitalOceanTagFollowsTheNodesAndSwitchingNeverEmpties(t *testing.T) {
 		w.DeleteNode("node-2")
 		w.AwaitTargets(first, "node-3", "node-4")
 		w.AwaitTargets(second, "node-3", "node-4")
-		// The tap records a call only after it has taken effect.
+		// Further passes must add no write.
 		w.Reconcile(first)
 		w.Reconcile(second)
 	})

@@ -52,10 +52,7 @@ func TestPatchesAreMinimalAndGuarded(t *testing.T) {
 			w.Change(service, harness.WithPort(443, v1.ProtocolTCP))
 			w.StartDeleting(service)
 			w.AwaitFinalizers(service, foreign)
-			// The tap records a call only after it has taken effect.
-			w.Await("the removal is on record", func() error {
-				return harness.Same(true, len(metadataPatches(w, kube.Calls(), service, "$deleteFromPrimitiveList/finalizers")) > 0)
-			})
+			require.NotEmpty(t, metadataPatches(w, kube.Calls(), service, "$deleteFromPrimitiveList/finalizers"))
 
 			ids := metadataPatches(w, kube.Calls(), service, w.Words.IDAnnotation)
 			require.Len(t, ids, 1)

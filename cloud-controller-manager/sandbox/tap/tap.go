@@ -66,6 +66,8 @@ type Tap struct {
 	calls     []Call
 	faults    []*injected
 	observers []func(Call)
+	// writing has a channel for each write that is being served, which is closed once that is recorded.
+	writing []chan struct{}
 }
 
 // Inject adds a fault. Of several that match a call, the oldest applies.
@@ -94,15 +96,18 @@ func (t *Tap) Observe(observer func(Call)) {
 	t.observers = append(t.observers, observer)
 }
 
-// Calls returns the calls served since the last Reset, oldest first.
+// Calls returns the calls served since the last Reset, oldest first. They include
+// every write whose effect the caller has seen.
 func (t *Tap) Calls() Calls {
+	t.awaitWrites()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.calls)
 }
 
-// Reset forgets the recorded calls.
+// Reset forgets the calls that Calls would return.
 func (t *Tap) Reset() {
+	t.awaitWrites()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.calls = nil
@@ -116,6 +121,8 @@ func (t *Tap) Serve(w http.ResponseWriter, r *http.Request, call Call, serve htt
 		return
 	}
 
+	recorded := t.begin(call)
+	defer recorded() // serve may panic.
 	reply := httptest.NewRecorder()
 	switch {
 	case fault.Late:
@@ -131,7 +138,9 @@ func (t *Tap) Serve(w http.ResponseWriter, r *http.Request, call Call, serve htt
 		serve(reply, r)
 	}
 	call.Status = reply.Code
-	for _, observer := range t.record(call) {
+	observers := t.record(call)
+	recorded()
+	for _, observer := range observers {
 		observer(call)
 	}
 
@@ -153,6 +162,33 @@ func (t *Tap) faultFor(call Call) *injected {
 		}
 	}
 	return &injected{}
+}
+
+// begin makes awaitWrites wait for a write, whose effect shows before it can be recorded.
+func (t *Tap) begin(call Call) (recorded func()) {
+	if !call.Write {
+		return func() {}
+	}
+	done := make(chan struct{})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.writing = append(t.writing, done)
+	return sync.OnceFunc(func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.writing = slices.DeleteFunc(t.writing, func(other chan struct{}) bool { return other == done })
+		close(done)
+	})
+}
+
+// awaitWrites waits for those being served now, and so for none that a fault holds.
+func (t *Tap) awaitWrites() {
+	t.mu.Lock()
+	writing := slices.Clone(t.writing)
+	t.mu.Unlock()
+	for _, done := range writing {
+		<-done
+	}
 }
 
 func (t *Tap) record(call Call) []func(Call) {

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -49,6 +50,36 @@ func TestCallsAreServedAndRecorded(t *testing.T) {
 	assert.Equal(t, []string{list.Op}, a.Calls().Where(tap.OpContains("List")).Ops())
 	a.Reset()
 	assert.Empty(t, a.Calls())
+}
+
+func TestAWriteIsOnRecordOnceItsEffectShows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls tap.Tap
+		calls.Observe(func(tap.Call) { calls.Calls() }) // An observer must not wait for its own call.
+		writeWithSlowReply := func() {
+			effect := make(chan struct{})
+			go calls.Serve(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil), create, func(http.ResponseWriter, *http.Request) {
+				close(effect)
+				time.Sleep(time.Second)
+			}, nil)
+			<-effect
+		}
+
+		writeWithSlowReply()
+		assert.Equal(t, []string{create.Op}, calls.Calls().Ops())
+
+		writeWithSlowReply()
+		calls.Reset()
+		time.Sleep(time.Minute)
+		assert.Empty(t, calls.Calls())
+
+		assert.Panics(t, func() {
+			calls.Serve(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil), create, func(http.ResponseWriter, *http.Request) {
+				panic(http.ErrAbortHandler)
+			}, nil)
+		})
+		assert.Empty(t, calls.Calls(), "an aborted write is not waited for")
+	})
 }
 
 func TestTheOldestMatchingFaultAppliesUntilSpentOrLifted(t *testing.T) {
