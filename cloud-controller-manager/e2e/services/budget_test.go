@@ -43,6 +43,8 @@ func TestCallBudgets(t *testing.T) {
 	// Creations that share a search can still end on different polls.
 	creations := func(result bench.Result) int { return searches(result) + spreadOut(result) - 1 }
 	lifecycle := []bench.Phase{bench.Create, bench.Restart, bench.Join, bench.Delete}
+	// Creation ends with the first poll of the pods' health, which comes when they can have passed their checks.
+	quickChecks := harness.AWSSet("healthcheck-interval", "5", "healthcheck-timeout", "4", "healthcheck-healthy-threshold", "2")
 	for _, test := range []struct {
 		work    bench.Workload
 		budgets []budget
@@ -55,7 +57,7 @@ func TestCallBudgets(t *testing.T) {
 		{bench.Workload{Name: "nlb", Cloud: sandbox.AWSName, Phases: lifecycle}, []budget{{142, 5, creations}, {calls: 96}, {calls: 48}, {89, 10, groups}}},
 		{bench.Workload{Name: "classic", Cloud: sandbox.AWSName, Classic: true, Phases: lifecycle}, []budget{{119, 5, creations}, {calls: 49}, {calls: 48}, {45, 4, groups}}},
 		{
-			bench.Workload{Name: "pods", Cloud: sandbox.AWSName, PodsPerService: 3, Phases: []bench.Phase{bench.Create, bench.ReplacePod}},
+			bench.Workload{Name: "pods", Cloud: sandbox.AWSName, PodsPerService: 3, Edit: quickChecks, Phases: []bench.Phase{bench.Create, bench.ReplacePod}},
 			[]budget{{169, 6, creations}, {calls: 4}},
 		},
 	} {
@@ -64,7 +66,7 @@ func TestCallBudgets(t *testing.T) {
 			own, err := bench.Fairlead()
 			require.NoError(t, err)
 			test.work.Services, test.work.Nodes = 20, 3
-			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second}
+			run := &bench.Run{Workload: test.work, Contender: own, Plane: harness.Planes.Borrow(t), Dir: t.TempDir(), Quiet: 2 * time.Second, CountPasses: true}
 
 			var results []bench.Result
 			require.NoError(t, run.Measure(t.Context(), func(result bench.Result) { results = append(results, result) }))

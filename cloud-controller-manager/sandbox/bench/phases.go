@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,7 +54,7 @@ var (
 	Create  = Phase{Key: "create", name: "create", act: (*Run).create, reached: (*Run).published, verify: (*Run).provisioned, ends: lastChange}
 	Delete  = Phase{Key: "delete", name: "delete", act: (*Run).delete, reached: (*Run).deleted, verify: (*Run).onlyForeignLeft, ends: lastChange}
 	Idle    = Phase{Key: "idle", name: "idle for 5 minutes", act: (*Run).idle, reached: (*Run).published, verify: (*Run).targetsComplete, ends: now}
-	Restart = Phase{Key: "restart", name: "restart", act: (*Run).restart, reached: (*Run).called, verify: (*Run).targetsComplete, ends: lastCall, repeatable: true}
+	Restart = Phase{Key: "restart", name: "restart", act: (*Run).restart, reached: (*Run).called, verify: (*Run).allChecked, ends: lastCall, repeatable: true}
 
 	Join       = targetChange("join", "a node joins", (*Run).addNode)
 	JoinMany   = targetChange("burst", "50 nodes join over 5 s", (*Run).addManyNodes)
@@ -64,7 +65,7 @@ var (
 	JoinByTag = Phase{
 		Key: "tag", name: "a node joins, by tag", act: (*Run).addNode, reached: (*Run).arrived, verify: (*Run).targetsComplete, ends: lastWrite,
 		repeatable: true, ownFeature: true,
-		once: &Phase{name: "switch to tags", act: (*Run).switchToTags, reached: (*Run).called, verify: (*Run).targetsComplete, ends: lastWrite},
+		once: &Phase{name: "switch to tags", act: (*Run).switchToTags, reached: (*Run).called, verify: (*Run).allByTag, ends: lastWrite},
 	}
 	Failover = Phase{
 		Key: "failover", name: "SIGTERM to first write", before: (*Run).startStandby, act: (*Run).failOver, reached: (*Run).written,
@@ -113,7 +114,11 @@ func newService(name string, annotations map[string]string) *v1.Service {
 
 func (r *Run) create(ctx context.Context) error {
 	return r.eachService(func(name string) error {
-		_, err := r.Plane.Client.CoreV1().Services(namespace).Create(ctx, newService(name, r.Contender.annotations(r.Workload)), metav1.CreateOptions{})
+		service := newService(name, r.Contender.annotations(r.Workload))
+		if r.Edit != nil {
+			r.Edit(service)
+		}
+		_, err := r.Plane.Client.CoreV1().Services(namespace).Create(ctx, service, metav1.CreateOptions{})
 		return err
 	})
 }
@@ -189,7 +194,7 @@ func (r *Run) arrived() bool   { return !r.log.read().firstArrival.IsZero() }
 
 func (r *Run) ownLoadBalancers(ctx context.Context) ([]sandbox.LoadBalancer, error) {
 	all, err := r.cluster.Cloud.LoadBalancers(ctx)
-	return slices.DeleteFunc(all, func(lb sandbox.LoadBalancer) bool { return strings.HasPrefix(lb.Name, "foreign-") }), err
+	return slices.DeleteFunc(all, func(lb sandbox.LoadBalancer) bool { return strings.HasPrefix(lb.Name, foreignPrefix) }), err
 }
 
 func (r *Run) targetsComplete(ctx context.Context) (bool, error) {
@@ -205,6 +210,47 @@ func (r *Run) targetsComplete(ctx context.Context) (bool, error) {
 	return len(own) == r.Services && !slices.ContainsFunc(own, func(lb sandbox.LoadBalancer) bool {
 		return len(lb.Targets) != each || slices.ContainsFunc(lb.Targets, func(id string) bool { return !wanted[id] })
 	}), err
+}
+
+// allChecked tells a restart that is over from one that has stalled, if the passes can be counted.
+func (r *Run) allChecked(ctx context.Context) (bool, error) {
+	if r.CountPasses {
+		if passes, err := r.passes(ctx); err != nil || passes < r.Services {
+			return false, err
+		}
+	}
+	return r.targetsComplete(ctx)
+}
+
+// passes counts those over Services since the controller started.
+func (r *Run) passes(ctx context.Context) (total int, _ error) {
+	metrics, err := r.get(ctx, metricsPath)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(metrics)) {
+		series, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if strings.HasPrefix(series, "fairlead_reconcile_duration_seconds_count{") && strings.Contains(series, `resource="services"`) {
+			count, err := strconv.Atoi(value)
+			if err != nil {
+				return 0, err
+			}
+			total += count
+		}
+	}
+	return total, nil
+}
+
+// allByTag looks at the tags, since the targets are the same before and after the switch.
+func (r *Run) allByTag(ctx context.Context) (bool, error) {
+	if do, ok := r.cluster.Cloud.(*sandbox.DigitalOcean); ok {
+		for _, lb := range do.API.LoadBalancers() {
+			if lb.Tag == "" && !strings.HasPrefix(lb.Name, foreignPrefix) {
+				return false, nil
+			}
+		}
+	}
+	return r.targetsComplete(ctx)
 }
 
 // provisioned keeps the phase open while the cloud is at work, so that polls are counted.

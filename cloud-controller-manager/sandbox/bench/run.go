@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	clusterID = "bench"
+	clusterID     = "bench"
+	foreignPrefix = "foreign-"
 	// phaseTimeout allows for a peer under the rate limit.
 	phaseTimeout = 20 * time.Minute
 	// givenUp is the silence after which a controller that no rate limit holds back will not reach the goal.
@@ -64,6 +65,9 @@ type Run struct {
 	Dir string
 	// Quiet is how long the cloud must go without a call for a phase to be over.
 	Quiet time.Duration
+	// CountPasses keeps a restart's phase open until Fairlead's metrics show as many passes as there are
+	// Services. Peers have no such metric, and serving it costs time and memory, so it is not for comparisons.
+	CountPasses bool
 	// Repeat is how often to measure each phase that can follow itself. Zero is once.
 	Repeat int
 	// Sampled receives the samples of the phase Cycle.
@@ -146,7 +150,7 @@ func (r *Run) setUp(ctx context.Context) (err error) {
 	defer cancel()
 	cloud := r.cluster.Cloud
 	for i := range r.Foreign {
-		if _, err := cloud.AddLoadBalancer(ctx, fmt.Sprint("foreign-", i)); err != nil {
+		if _, err := cloud.AddLoadBalancer(ctx, fmt.Sprint(foreignPrefix, i)); err != nil {
 			return err
 		}
 	}
@@ -158,7 +162,7 @@ func (r *Run) setUp(ctx context.Context) (err error) {
 	if r.shape(r.instant()); createsFirst {
 		r.shape(r.Workload)
 	}
-	if r.has(Cycle) {
+	if r.has(Cycle) || r.CountPasses && r.has(Restart) {
 		if r.metricsPort, err = process.FreePort(); err != nil {
 			return err
 		}

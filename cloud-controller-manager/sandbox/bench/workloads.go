@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localaws"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/localdo"
@@ -23,6 +25,8 @@ type Workload struct {
 	Services, Nodes, Foreign int
 	// PodsPerService, if set, makes the targets pods.
 	PodsPerService int
+	// Edit, if set, changes each Service before it is created.
+	Edit func(*v1.Service)
 	// Classic asks for Classic load balancers instead of NLBs.
 	Classic               bool
 	Latency, Provisioning time.Duration
