@@ -13,6 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/e2e/harness"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/authority"
@@ -254,7 +257,10 @@ func TestAWSEndpointServiceOwnership(t *testing.T) {
 	w.AwaitNotReady(second, stillInUse, endpoint.ID)
 	unharmed()
 	w.AWSAPI().DeleteEndpoint(endpoint.ID)
-	w.Update(second, harness.Annotated("example.com/poke", "now"))
+	// The edit brings the next retry forward, unless one has just finished the deletion.
+	poke := []byte(`{"metadata":{"annotations":{"example.com/poke":"now"}}}`)
+	_, err := w.Kube.CoreV1().Services(second.Namespace).Patch(w.Ctx, second.Name, types.MergePatchType, poke, metav1.PatchOptions{})
+	require.NoError(t, client.IgnoreNotFound(err))
 	w.AwaitGone(second)
 	assert.Empty(t, w.AWSEndpointServices())
 	assert.Equal(t, []string{arn}, w.LoadBalancerIDs())

@@ -178,12 +178,19 @@ func (w *World) Log() string {
 // Await fails the test unless check comes to return nil.
 func (w *World) Await(what string, check func() error) {
 	w.T.Helper()
-	for deadline := time.Now().Add(Patience); ; time.Sleep(PollInterval) {
+	w.AwaitSlowing(what, PollInterval, check)
+}
+
+// AwaitSlowing is Await for a costly check. Its pauses grow with the wait, up to longestPause.
+func (w *World) AwaitSlowing(what string, longestPause time.Duration, check func() error) {
+	w.T.Helper()
+	const pausesPerWait = 5
+	for began := time.Now(); ; time.Sleep(max(PollInterval, min(time.Since(began)/pausesPerWait, longestPause))) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > Patience {
 			w.T.Fatalf("waited in vain until %s: %v", what, err)
 		}
 	}
@@ -204,6 +211,13 @@ func (w *World) Namespace(labels map[string]string) string {
 	_, err := w.Kube.CoreV1().Namespaces().Create(w.Ctx, namespace, metav1.CreateOptions{})
 	require.NoError(w.T, err)
 	return namespace.Name
+}
+
+// Terminate sends SIGTERM, and leaves the controller time to end its writes and free its Leases.
+// The code is -1 if it had to be killed. Any goroutine may call this.
+func Terminate(controller *process.Process) (code int) {
+	controller.StopWithin(Patience)
+	return controller.ExitCode()
 }
 
 func (w *World) AwaitExit(controller *process.Process) (code int) {

@@ -68,12 +68,12 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 		w.AwaitWarning(w.Create("adopter", harness.OnPorts(81), harness.Annotated(w.Words.IDAnnotation, foreign.ID)), "AdoptionRefused")
 		in.requireMetricsAreFor("prometheus", first)
 
-		first.Stop()
+		harness.Terminate(first.Process)
 		in.tool("helm", append(release, "--set=image.tag=v1.2.4,extraArgs={--leader-elect=false}")...)
 		second := runInstalled()
 		assert.Equal(t, "localhost:5000/fairlead:v1.2.4", second.container.Image)
 		assert.Equal(t, harness.AddressOf(web), harness.AddressOf(w.Change(web, harness.WithPort(443, v1.ProtocolTCP))))
-		second.Stop()
+		harness.Terminate(second.Process)
 		in.usedPermissions()
 		if w.Cloud.Name() == sandbox.AWSName {
 			signatures := w.AWSAPI().Signatures()
@@ -85,7 +85,7 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 		in.readSecretsOnlyOnceGranted(harness.OfClass(harness.EdgeClass), func() {
 			in.tool("helm", append(release, "--set=tlsSecrets.namespaces={default}")...)
 		})
-		third.Stop()
+		harness.Terminate(third.Process)
 
 		in.tool("helm", "uninstall", "fairlead")
 		in.tool("kubectl", "get", "firewallrules,targetgroupbindings")

@@ -200,8 +200,7 @@ func (in installation) runLifecycle(pods []v1.Pod, lease string, class harness.E
 	in.Remove(web, late)
 	rules.RequireNoTrace()
 	in.RequireNoTrace()
-	standby.Stop()
-	assert.Zero(in.T, standby.ExitCode())
+	assert.Zero(in.T, harness.Terminate(standby.Process))
 
 	var spare []string
 	if in.Cloud.Name() == sandbox.AWSName {

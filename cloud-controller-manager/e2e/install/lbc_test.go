@@ -67,7 +67,7 @@ func TestOneValueReplacesTheLoadBalancerController(t *testing.T) {
 			app.Run("b", harness.PodSpec{})
 			app.AwaitTargets(group, "a:8080", "b:8080")
 			w.RemoveBinding(binding)
-			running.Stop()
+			harness.Terminate(running.Process)
 
 			// The lifecycle tests hold the rest of the role to the code.
 			unused := in.unusedPermissions()

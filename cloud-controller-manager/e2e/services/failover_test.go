@@ -41,8 +41,7 @@ func TestStandbyFinishesWhatTheLeaderBegan(t *testing.T) {
 		}
 		assert.Equal(t, harness.AddressOf(staying), harness.AddressOf(w.Get(staying)))
 		assert.ElementsMatch(t, []string{w.IDOf(staying), w.IDOf(late)}, w.LoadBalancerIDs())
-		standby.Stop()
-		assert.Zero(t, standby.ExitCode())
+		assert.Zero(t, harness.Terminate(standby))
 	})
 }
 
@@ -87,18 +86,20 @@ func TestATerminatedLeaderFreesItsLeasesAfterItsLastWrite(t *testing.T) {
 		w.Await("a third is waiting", func() error {
 			return harness.Same(3, strings.Count(w.Log(), `acquire leader lease..." lock="kube-system/cloud-controller-manager"`))
 		})
-		idle.Stop()
-		assert.Zero(t, idle.ExitCode())
+		assert.Zero(t, harness.Terminate(idle))
 		assert.Len(t, writes.Where(isRelease), strings.Count(w.Log(), "Released the Lease"), "a standby has nothing to release")
-		standby.Stop()
-		assert.Zero(t, standby.ExitCode())
+		assert.Zero(t, harness.Terminate(standby))
 	})
 }
 
 func TestTerminationInTheMiddleOfAPassLosesNothing(t *testing.T) {
 	harness.OnEveryCloud(t, func(t *testing.T, w *harness.World) {
+		terminateDuring := func(match func(tap.Call) bool) {
+			controller := w.Controller
+			w.Interrupt(match, func() { harness.Terminate(controller) })
+		}
 		w.Start()
-		w.Interrupt(w.Words.Create, w.Controller.Stop)
+		terminateDuring(w.Words.Create)
 		web := w.Create("web")
 		require.Zero(t, w.AwaitExit(w.Controller))
 
@@ -107,7 +108,7 @@ func TestTerminationInTheMiddleOfAPassLosesNothing(t *testing.T) {
 		require.Len(t, w.LoadBalancers(), 1)
 		assert.NotContains(t, fmt.Sprint(w.Warnings(web)), "LoadBalancerFailed")
 
-		w.Interrupt(func(call tap.Call) bool { return call.Write }, w.Controller.Stop)
+		terminateDuring(func(call tap.Call) bool { return call.Write })
 		w.StartDeleting(web)
 		require.Zero(t, w.AwaitExit(w.Controller))
 		require.NotEmpty(t, w.Get(web).Finalizers)

@@ -103,7 +103,7 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 				w.SetEndpoints(web, "node-2")
 				w.AwaitServing(web, serves, "Serving")
 			}))
-			w.Await("two patches are on record", func() error { return harness.Same(2, len(kube.Calls().Where(tap.Op("PATCH services/status")))) })
+			assert.Len(t, kube.Calls().Where(tap.Op("PATCH services/status")), 2)
 			assert.Empty(t, kube.Calls().Where(tap.Op("GET services", "GET pods")))
 		})
 
@@ -180,8 +180,8 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 			w.AwaitServing(secure, serves, "Serving")
 			require.NoError(t, askAndVerify(w, secure))
 
-			serveBriefly(w, secure, func(request authority.Request) authority.Issued { return w.Issue("secure", request) })
-			w.AwaitServing(secure, fails, "CertificateExpired", "Port 443/TCP", "Secret secure")
+			brief := serveBriefly(w, secure, func(request authority.Request) authority.Issued { return w.Issue("secure", request) })
+			w.AwaitServing(secure, fails, "CertificateExpired", "Port 443/TCP", "Secret secure", expiredAt(brief))
 			require.ErrorContains(t, askAndVerify(w, secure), "expired")
 			assert.Equal(t, 1, w.Fairlead("status", "secure").Code)
 			w.AwaitEvent(secure, "CertificateExpired", "Secret secure")
@@ -190,14 +190,14 @@ func TestServingIsTrueOnlyWhileTrafficFlows(t *testing.T) {
 			require.NoError(t, askAndVerify(w, secure))
 
 			// One that the cloud manages is no error of Fairlead's when it expires.
-			serveBriefly(w, secure, func(request authority.Request) authority.Issued {
+			brief = serveBriefly(w, secure, func(request authority.Request) authority.Issued {
 				issued := authority.Issue(request)
 				w.Update(secure, harness.Unannotated(harness.TLSSecretKey), w.CloudCertificate(issued))
 				return issued
 			})
-			w.AwaitServing(secure, fails, "CertificateExpired")
+			w.AwaitServing(secure, fails, "CertificateExpired", expiredAt(brief))
 			require.ErrorContains(t, askAndVerify(w, secure), "expired")
-			assert.Contains(t, requireStatus(w, secure, "unhealthy", "CertificateExpired").table, "which expired at")
+			assert.Contains(t, requireStatus(w, secure, "unhealthy", "CertificateExpired").table, "which "+expiredAt(brief))
 		})
 
 		if w.Cloud.Name() == sandbox.AWSName {
@@ -256,9 +256,8 @@ func askAndVerify(w *harness.World, service *v1.Service) error {
 }
 
 // serveBriefly gets a certificate onto port 443 that is about to expire. If one expires first, as on a slow machine, the next lives longer.
-func serveBriefly(w *harness.World, service *v1.Service, issue func(authority.Request) authority.Issued) {
+func serveBriefly(w *harness.World, service *v1.Service, issue func(authority.Request) authority.Issued) (brief authority.Issued) {
 	w.T.Helper()
-	var brief authority.Issued
 	life := 2 * time.Second
 	w.Await("the port presents a short-lived certificate", func() error {
 		if brief.Leaf == nil || time.Now().After(brief.Leaf.NotAfter) && w.Presents(harness.TLSRouteTo(service, 443), brief.Leaf) != nil {
@@ -267,6 +266,12 @@ func serveBriefly(w *harness.World, service *v1.Service, issue func(authority.Re
 		}
 		return w.Presents(harness.TLSRouteTo(service, 443), brief.Leaf)
 	})
+	return brief
+}
+
+// expiredAt tells a certificate's expiry from that of one which serveBriefly tried before it.
+func expiredAt(issued authority.Issued) string {
+	return "expired at " + issued.Leaf.NotAfter.UTC().Format(time.RFC3339)
 }
 
 func doOpenByHand(w *harness.World, ports ...string) {

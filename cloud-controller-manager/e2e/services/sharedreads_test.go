@@ -52,6 +52,9 @@ func TestSharedListingIsNeverOlderThanTheEdit(t *testing.T) {
 	w.Start(harness.NoDriftChecks, "--orphan-scan-interval=0")
 	services := w.ServeMany("web", 8)
 	web := services[0]
+	// The nodes are initialized by now, so the join is the first change of nodes that this controller sees.
+	w.Restart()
+	w.ReconcileAll(services)
 	calls := w.CallsDuring(func() {
 		w.JoinNode("node-3")
 		for _, service := range services {

@@ -82,11 +82,14 @@ func (p *Process) run(started chan<- error) {
 }
 
 // Stop sends SIGTERM, then SIGKILL after the grace, and waits for the exit.
-func (p *Process) Stop() {
+func (p *Process) Stop() { p.StopWithin(p.spec.Grace) }
+
+// StopWithin is Stop with another grace.
+func (p *Process) StopWithin(grace time.Duration) {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM) // Fails only if it has exited.
 	select {
 	case <-p.done:
-	case <-time.After(p.spec.Grace):
+	case <-time.After(grace):
 		p.Kill()
 	}
 }
