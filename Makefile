@@ -26,6 +26,8 @@ binaries = $(foreach platform,$(1),$(if $(filter $(platform),$(supported)),bin/$
 e2e := ./cloud-controller-manager/e2e
 # The packages whose tests start an API server.
 served := $(e2e)/... ./cloud-controller-manager/sandbox/controlplane ./cloud-controller-manager/sandbox/kubeproxy
+# go test starts packages in the order given. These go first, so that none runs alone at the end.
+longest := $(e2e)/model $(e2e)/services
 # The packages that the first patterns match and the second do not.
 except = $(filter-out $(shell go list $(2)),$(or $(shell go list $(1)),$(error cannot list $(1))))
 
@@ -52,7 +54,7 @@ bin/%/fairlead: always
 test: test-unit ## Run all tests, against a real API server and local clouds
 	@scripts/tools.sh cluster helm moto oldest promtool
 	go test -count=1 -timeout 25m -parallel 8 $(e2e)/install
-	@go test -count=1 -timeout 35m -p 2 $(call except,$(served),$(e2e)/install)
+	@go test -count=1 -timeout 35m -p 2 $(longest) $(call except,$(served),$(longest) $(e2e)/install)
 
 test-unit: ## Run the tests that need no API server
 	@go test $(call except,./...,$(served))

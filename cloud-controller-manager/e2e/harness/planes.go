@@ -27,12 +27,13 @@ type planePool struct {
 	started   int
 }
 
-// Borrow returns a control plane without Services, nodes or Leases.
+// Borrow returns a control plane without Services, nodes, Leases, EndpointSlices or events.
 func (p *planePool) Borrow(t *testing.T) *controlplane.ControlPlane {
 	t.Helper()
 	plane, err := p.take()
 	require.NoError(t, err)
 	t.Cleanup(func() {
+		plane.StopGarbageCollector()
 		require.NoError(t, empty(context.Background(), plane))
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -87,6 +88,8 @@ func empty(ctx context.Context, plane *controlplane.ControlPlane) error {
 		}
 	}
 	return errors.Join(
+		// A list reads all of these from etcd, whatever it selects.
+		plane.Purge(ctx, "events", "endpointslices"),
 		core.Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
 		plane.Client.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{},
 			metav1.ListOptions{LabelSelector: "!apiserver.kubernetes.io/identity"}),

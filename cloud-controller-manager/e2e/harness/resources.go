@@ -23,10 +23,16 @@ import (
 
 // InstallResources applies the definitions, which a borrowed control plane may or
 // may not have already, and returns a client for them and the built-in kinds.
-// What the test leaves of them is removed after its controllers have stopped.
 func (w *World) InstallResources() client.Client {
 	w.T.Helper()
 	require.NoError(w.T, w.Plane.InstallResources())
+	return w.UseResources()
+}
+
+// UseResources is InstallResources for a control plane that has the definitions.
+// What the test leaves of the resources is removed after its controllers have stopped.
+func (w *World) UseResources() client.Client {
+	w.T.Helper()
 	kinds := runtime.NewScheme()
 	require.NoError(w.T, errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)))
 	c, err := client.New(w.Plane.Config, client.Options{Scheme: kinds})

@@ -86,7 +86,8 @@ func poke() []byte {
 // awaitAgreement returns the Services as they then are.
 func (m *modelRig) awaitAgreement() (settled []modelService) {
 	m.T.Helper()
-	m.awaitRunning("the cloud equals the specs", func() (err error) {
+	m.AwaitSlowing("the cloud equals the specs", m.longestPause, func() (err error) {
+		m.tend()
 		if err := m.checkPods(); err != nil {
 			return err
 		}

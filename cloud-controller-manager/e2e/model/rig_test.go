@@ -5,6 +5,7 @@ import (
 	"flag"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,9 @@ var modelSeed = flag.Int("seed", 1, "seed of the model's steps and of the sweep'
 // pass reads its Service afresh.
 const stockCacheRace = "k8s.io/cloud-provider/controllers/service.(*serviceCache).allServices()"
 
+// planesWithResources have the definitions, which no test of this package removes.
+var planesWithResources sync.Map
+
 // modelRig is a world that knows what its cloud should hold, and checks every
 // write against that. The sweep and the model both run on it.
 type modelRig struct {
@@ -38,6 +42,8 @@ type modelRig struct {
 	lag       func(time.Duration)
 	running   atomic.Pointer[process.Process]
 	restarts  int
+	// longestPause is between two comparisons of the cloud with the specs.
+	longestPause time.Duration
 	// lifts end the disturbances since the last rest.
 	lifts []func()
 	// beforeRest has the last steps of changes that are under way. The latest goes first.
@@ -49,7 +55,11 @@ type modelRig struct {
 }
 
 func newModelRig(w *harness.World, args ...string) *modelRig {
-	m := &modelRig{World: w, resources: w.InstallResources(), kubeTap: &tap.Tap{}}
+	if _, done := planesWithResources.Load(w.Plane); !done {
+		require.NoError(w.T, w.Plane.InstallResources())
+		planesWithResources.Store(w.Plane, true)
+	}
+	m := &modelRig{World: w, resources: w.UseResources(), kubeTap: &tap.Tap{}, longestPause: 250 * time.Millisecond}
 	m.nodes = map[string]labels.Set{modelAnchor: {}, "node-2": {}}
 	m.secrets, m.guard.issued = map[string]*x509.Certificate{}, map[string]string{}
 	m.guard.needed = sets.New[modelPassage]()

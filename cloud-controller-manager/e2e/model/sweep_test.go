@@ -166,6 +166,8 @@ func (s sweepScenario) newRig(t *testing.T, cloud string) *modelRig {
 }
 
 func (s sweepScenario) record(m *modelRig) (calls []sweepCall) {
+	// A phase that ended late could record a call that the faulty runs do not wait for.
+	m.longestPause = harness.PollInterval
 	m.setWaits(initialTime, drainTime)
 	for _, phase := range s.phases {
 		m.kubeTap.Reset()

@@ -11,18 +11,33 @@ import (
 )
 
 // StartGarbageCollector makes foreground, cascading and namespace deletion
-// work, and returns once an object has been collected. Later calls do nothing.
-func (c *ControlPlane) StartGarbageCollector() error { return c.startCollector() }
-
-func (c *ControlPlane) runGarbageCollector() error {
+// work, and returns once an object has been collected. Later calls do nothing, until StopGarbageCollector.
+func (c *ControlPlane) StartGarbageCollector() error {
+	c.collectorMu.Lock()
+	defer c.collectorMu.Unlock()
+	if c.collector != nil {
+		return nil
+	}
 	manager, err := c.StartControllers("garbage-collector-controller", "namespace-controller")
 	if err != nil {
 		return err
 	}
 	if err := c.awaitCollection(manager.Done()); err != nil {
+		manager.Kill()
 		return fmt.Errorf("starting %s: %w\n%s", controllerManager, err, logTail(c.logFile(controllerManager)))
 	}
+	c.collector = manager
 	return nil
+}
+
+// StopGarbageCollector ends it, if it runs. It watches every resource, which slows all writes.
+func (c *ControlPlane) StopGarbageCollector() {
+	c.collectorMu.Lock()
+	defer c.collectorMu.Unlock()
+	if c.collector != nil {
+		c.collector.Kill()
+		c.collector = nil
+	}
 }
 
 // awaitCollection leaves an object without its owner and waits for it to go.

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/sandbox/process"
 )
 
 const (
@@ -53,7 +55,8 @@ type ControlPlane struct {
 	// usersMu guards envtest's certificate authority.
 	usersMu sync.Mutex
 
-	startCollector func() error
+	collectorMu sync.Mutex
+	collector   *process.Process
 
 	cleanupsMu sync.Mutex
 	cleanups   []func() error
@@ -68,7 +71,6 @@ func Start(options Options) (*ControlPlane, error) {
 	if options.Oldest {
 		c.apiServer = "oldest-kube-apiserver"
 	}
-	c.startCollector = sync.OnceValue(c.runGarbageCollector)
 	if err := c.start(options.Dir); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w", err), c.Stop())
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -47,6 +48,7 @@ func TestControlPlane(t *testing.T) {
 		"kubectl works":              testKubectl,
 		"users are bound by RBAC":    testRBAC,
 		"namespaces can be deleted":  testNamespaceDeletion,
+		"resources can be purged":    testPurge,
 		"the proxy records calls":    testProxyRecords,
 		"the proxy injects faults":   testProxyFaults,
 		"the proxy needs its token":  testProxyToken,
@@ -91,6 +93,8 @@ func testRBAC(t *testing.T, plane *controlplane.ControlPlane) {
 
 func testNamespaceDeletion(t *testing.T, plane *controlplane.ControlPlane) {
 	require.NoError(t, plane.StartGarbageCollector())
+	plane.StopGarbageCollector()
+	require.NoError(t, plane.StartGarbageCollector())
 	require.NoError(t, plane.StartGarbageCollector())
 	namespaces := plane.Client.CoreV1().Namespaces()
 	_, err := namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "doomed"}}, metav1.CreateOptions{})
@@ -100,6 +104,25 @@ func testNamespaceDeletion(t *testing.T, plane *controlplane.ControlPlane) {
 		_, err := namespaces.Get(t.Context(), "doomed", metav1.GetOptions{})
 		return apierrors.IsNotFound(err)
 	}, patience, tick)
+}
+
+func testPurge(t *testing.T, plane *controlplane.ControlPlane) {
+	ctx, name := t.Context(), metav1.ObjectMeta{Name: "old"}
+	events, slices := plane.Client.CoreV1().Events("default"), plane.Client.DiscoveryV1().EndpointSlices("default")
+	_, err := events.Create(ctx, &corev1.Event{ObjectMeta: name}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = slices.Create(ctx, &discoveryv1.EndpointSlice{ObjectMeta: name, AddressType: discoveryv1.AddressTypeIPv4}, metav1.CreateOptions{})
+	require.NoError(t, err)
+
+	require.NoError(t, plane.Purge(ctx, "events"))
+	_, err = events.Get(ctx, name.Name, metav1.GetOptions{})
+	assert.True(t, apierrors.IsNotFound(err), "got %v", err)
+	_, err = slices.Get(ctx, name.Name, metav1.GetOptions{})
+	require.NoError(t, err)
+
+	require.NoError(t, plane.Purge(ctx, "endpointslices"))
+	_, err = slices.Get(ctx, name.Name, metav1.GetOptions{})
+	assert.True(t, apierrors.IsNotFound(err), "got %v", err)
 }
 
 func testProxyRecords(t *testing.T, plane *controlplane.ControlPlane) {
