@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -29,7 +30,15 @@ func (w *Watcher) ReleaseAbandoned(ctx context.Context, name cache.ObjectName) e
 	if service, err := w.services.Services(name.Namespace).Get(name.Name); err == nil && len(service.Spec.Selector) > 0 {
 		// The EndpointSlices lack the pods that have no address yet, and may be deleted first.
 		return w.openWhere(ctx, selectedBy(service), func(_ model.Pod, services []*v1.Service) bool {
-			return !slices.ContainsFunc(services, func(s *v1.Service) bool { return len(w.ownersOf(cache.MetaObjectToName(s))) > 0 })
+			if slices.ContainsFunc(services, func(s *v1.Service) bool { return len(w.ownersOf(cache.MetaObjectToName(s))) > 0 }) {
+				return false
+			}
+			sweeper := w.sweeper.Load()
+			if sweeper != nil && slices.ContainsFunc(services, func(s *v1.Service) bool { return s.UID != service.UID && sweeper.mayStillHavePods(s) }) {
+				sweeper.queue.Add(selectedBy(service))
+				return false
+			}
+			return true
 		})
 	}
 	list, err := w.client.DiscoveryV1().EndpointSlices(name.Namespace).List(ctx,
@@ -64,11 +73,32 @@ func (w *Watcher) openIfAbandoned(ctx context.Context, pod model.Pod) error {
 	return w.open(ctx, pod, w.cached(pod))
 }
 
-// selection is a set of pods, as the API server can list them.
-type selection struct{ namespace, labels, fields string }
+// selection is a set of pods. It holds only strings, so that it can be a queue's key.
+type selection struct {
+	namespace, labels, fields string
+	// namedPorts, unless empty, lists ports of which a pod must have one.
+	namedPorts string
+}
 
+// selectedBy returns the pods that are endpoints of some port of the Service, once they have an address.
 func selectedBy(service *v1.Service) selection {
-	return selection{namespace: service.Namespace, labels: labels.Set(service.Spec.Selector).String()}
+	pods := selection{namespace: service.Namespace, labels: labels.Set(service.Spec.Selector).String()}
+	for _, port := range service.Spec.Ports {
+		if port.TargetPort.Type == intstr.Int {
+			pods.namedPorts = ""
+			break
+		}
+		pods.namedPorts += portKey(port.TargetPort.StrVal, port.Protocol)
+	}
+	return pods
+}
+
+func portKey(name string, protocol v1.Protocol) string { return fmt.Sprintf("(%s/%s)", name, protocol) }
+
+func (s selection) hasPortOf(pod *v1.Pod) bool {
+	return s.namedPorts == "" || slices.ContainsFunc(portsOf(pod), func(port v1.ContainerPort) bool {
+		return strings.Contains(s.namedPorts, portKey(port.Name, port.Protocol))
+	})
 }
 
 // openWhere lists pods, and opens the gates of those that are abandoned, given the Services that lead to them. It caches no pod.
@@ -80,7 +110,7 @@ func (w *Watcher) openWhere(ctx context.Context, pods selection, abandoned func(
 	list.PageBufferSize = 0 // Whole pods are large.
 	err := list.EachListItem(ctx, metav1.ListOptions{LabelSelector: pods.labels, FieldSelector: pods.fields}, func(object runtime.Object) error {
 		pod := object.(*v1.Pod)
-		if ours, _ := w.gatesToOpen(pod); len(ours) == 0 || hasEnded(pod) {
+		if ours, _ := w.gatesToOpen(pod); len(ours) == 0 || hasEnded(pod) || !pods.hasPortOf(pod) {
 			return nil
 		}
 		ref := refTo(pod)
@@ -124,12 +154,7 @@ func (w *Watcher) servicesLeadingTo(ctx context.Context, pod *v1.Pod) (found []*
 	return found, nil
 }
 
-// selects reports whether the pod is an endpoint of some port of the Service, once it has an address.
 func selects(service *v1.Service, pod *v1.Pod) bool {
 	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) &&
-		slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
-			return port.TargetPort.Type == intstr.Int || slices.ContainsFunc(portsOf(pod), func(p v1.ContainerPort) bool {
-				return p.Name == port.TargetPort.StrVal && p.Protocol == port.Protocol
-			})
-		})
+		selectedBy(service).hasPortOf(pod)
 }

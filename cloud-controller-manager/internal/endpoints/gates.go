@@ -28,8 +28,10 @@ const Gate v1.PodConditionType = "fairlead.dev/target-healthy"
 type ownerState int
 
 const (
-	// stale has not reported since its endpoints changed, or since the start. The gate waits for it.
-	stale ownerState = iota
+	// silent has not reported since the start. The gate waits for it.
+	silent ownerState = iota
+	// stale has not reported since its endpoints changed. The gate waits for it too.
+	stale
 	// current has reported since, so a pod that it left out is not its target.
 	current
 	// inactive is refused or disowned, or has no pods as targets. No gate waits for it.
@@ -146,7 +148,7 @@ func (w *Watcher) decide(ctx context.Context, healthy func() []model.Pod) error 
 	w.gates.mu.Lock()
 	free := slices.DeleteFunc(healthy(), func(pod model.Pod) bool {
 		return w.gateIsOpen(pod) || slices.ContainsFunc(w.ownersOf(w.servicesAwaiting(pod.UID)...), func(owner types.UID) bool {
-			return w.stateOf(owner) == stale && !w.gates.reports[owner][pod]
+			return w.stateOf(owner) <= stale && !w.gates.reports[owner][pod]
 		})
 	})
 	w.gates.mu.Unlock()

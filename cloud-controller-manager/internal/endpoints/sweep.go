@@ -110,7 +110,8 @@ func (s *sweeper) dropped(pod model.Pod) {
 	}
 }
 
-// findUnlisted looks among the pods that are watched anyway for those that got the gate from the policy, and are in no EndpointSlice.
+// findUnlisted looks among the pods that are watched anyway for those that got the gate from the policy, wait
+// for it, and are nobody's endpoints.
 func (s *sweeper) findUnlisted() {
 	s.mu.Lock()
 	watches := maps.Clone(s.pods)
@@ -118,7 +119,7 @@ func (s *sweeper) findUnlisted() {
 	for namespace, watch := range watches {
 		if slices.ContainsFunc(watch.informer.GetStore().List(), func(object any) bool {
 			pod := object.(*v1.Pod)
-			return metav1.HasLabel(pod.ObjectMeta, InjectedLabel) && len(s.servicesAwaiting(pod.UID)) == 0
+			return metav1.HasLabel(pod.ObjectMeta, InjectedLabel) && holds(pod, v1.ContainersReady) && len(s.allOwnersOf(s.servicesAwaiting(pod.UID)...)) == 0
 		}) {
 			s.queue.Add(injectedIn(namespace))
 		}
@@ -163,11 +164,15 @@ func (s *sweeper) sweep(pods selection) (done bool) {
 	return done && err == nil
 }
 
-// mayRegister covers bindings, even refused ones, and a switch to nodes that has yet to end.
+// mayRegister covers bindings, even refused ones.
 func (s *sweeper) mayRegister(service *v1.Service) bool {
+	return len(s.allOwnersOf(cache.MetaObjectToName(service))) > 0 || s.mayStillHavePods(service)
+}
+
+// mayStillHavePods covers a switch to nodes that has yet to end, and a Service that has yet to say.
+func (s *sweeper) mayStillHavePods(service *v1.Service) bool {
 	state := s.stateOf(service.UID)
-	return len(s.allOwnersOf(cache.MetaObjectToName(service))) > 0 ||
-		service.DeletionTimestamp == nil && (state == current || state == stale && s.useOf(service) == MaybePods)
+	return service.DeletionTimestamp == nil && state != inactive && (state != silent || s.useOf(service) == MaybePods)
 }
 
 func (s *sweeper) isReported(pod model.Pod) bool {

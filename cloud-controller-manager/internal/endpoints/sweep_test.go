@@ -31,6 +31,8 @@ type swept struct {
 	client *fake.Clientset
 	// bound gives the Service "other" a binding.
 	bound atomic.Bool
+	// owned makes the Service "web" the owner of its pods.
+	owned atomic.Bool
 }
 
 func newService(name, use string) *v1.Service {
@@ -48,6 +50,8 @@ func newSwept(t *testing.T) *swept {
 	s.AddOwners(func(name cache.ObjectName) []types.UID {
 		if name.Name == "other" && s.bound.Load() {
 			return []types.UID{"binding"}
+		} else if name.Name == "web" && s.owned.Load() {
+			return []types.UID{"web"}
 		}
 		return nil
 	})
@@ -89,7 +93,7 @@ func (s *swept) opensInTime() bool {
 }
 
 func labelledPod(app string, injected bool) *v1.Pod {
-	pod := newPod(kinds{Gate}, nil)
+	pod := newPod(kinds{Gate}, kinds{v1.ContainersReady})
 	if pod.Labels = map[string]string{"app": app}; injected {
 		pod.Labels[InjectedLabel] = "true"
 	}
@@ -117,6 +121,7 @@ func TestSweepOpensTheGateOfAPodThatHasLostItsLastService(t *testing.T) {
 		"another Service may have":    {event: beside("maybe"), then: func(s *swept) { require.NoError(s.t, s.Release(s.t.Context(), "other")) }},
 		"a binding has the pod":       {event: func(s *swept) { s.bound.Store(true); beside("nodes")(s) }, then: func(s *swept) { s.bound.Store(false) }},
 		"the switch has yet to end":   {event: func(s *swept) { s.report(map[model.Pod]bool{}); s.edit(toNodes) }, then: func(s *swept) { s.report(nil) }},
+		"nor has its report followed": {event: (*swept).switchAfterAChangeOfPods, then: func(s *swept) { s.report(nil) }},
 		"a binding has it by a slice": {event: (*swept).bindBySlice, then: func(s *swept) { s.bound.Store(false) }},
 		"the first list fails": {opens: true, event: func(s *swept) {
 			var failed atomic.Bool
@@ -139,6 +144,16 @@ func TestSweepOpensTheGateOfAPodThatHasLostItsLastService(t *testing.T) {
 			})
 		})
 	}
+}
+
+func (s *swept) switchAfterAChangeOfPods() {
+	web := cache.NewObjectName("shop", "web")
+	s.owned.Store(true)
+	s.ask(web)
+	s.report(map[model.Pod]bool{})
+	s.changed(web)
+	s.owned.Store(false)
+	s.edit(func(s *v1.Service) { s.Annotations["use"] = "nodes" })
 }
 
 func (s *swept) bindBySlice() {
@@ -179,4 +194,53 @@ func TestSweepOpensTheGateOfATargetThatIsRelabelled(t *testing.T) {
 			assert.Equal(t, opens, s.opensInTime(), app)
 		})
 	}
+}
+
+func TestAnEditOfThePortsLeavesARolloutHalted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, pod := newSwept(t), labelledPod("web", false)
+		pod.Spec.Containers[0].Ports[0].Name = "admn"
+		s.add(pod)
+		s.edit(func(s *v1.Service) {
+			s.Spec.Ports = append(s.Spec.Ports, v1.ServicePort{TargetPort: intstr.FromString("metrics")})
+		})
+		assert.False(t, s.opensInTime())
+	})
+}
+
+func TestAReleaseWaitsForAServiceThatHasYetToSay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSwept(t)
+		s.edit(func(s *v1.Service) { s.Annotations["use"] = "nodes" })
+		synctest.Wait()
+		s.add(newService("other", "maybe"), labelledPod("web", false))
+		require.NoError(t, s.ReleaseAbandoned(t.Context(), cache.NewObjectName("shop", "web")))
+		require.False(t, s.opensInTime())
+		require.NoError(t, s.Release(t.Context(), "other"))
+		assert.True(t, s.opensInTime())
+	})
+}
+
+func TestAServiceWithoutPodTargetsHoldsNoGateOfThePolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, other, slice := newSwept(t), newService("other", "nodes"), newSlice(discoveryv1.EndpointConditions{Ready: new(false)})
+		other.Spec.Selector["app"], slice.Labels[discoveryv1.LabelServiceName] = "relabelled", other.Name
+		s.add(other, slice, labelledPod("relabelled", true))
+		s.slices()
+		s.podsIn("shop")
+		assert.True(t, s.opensInTime())
+	})
+}
+
+func TestAPodThatCannotStartCausesNoList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, pod := newSwept(t), labelledPod("web", true)
+		pod.Status.Conditions = nil
+		s.add(pod)
+		s.podsIn("shop")
+		synctest.Wait()
+		s.client.ClearActions()
+		require.False(t, s.opensInTime())
+		assert.Empty(t, s.client.Actions())
+	})
 }

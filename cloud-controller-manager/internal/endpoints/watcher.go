@@ -158,7 +158,9 @@ func (w *Watcher) changed(service cache.ObjectName) {
 	}
 	w.gates.mu.Lock()
 	for _, owner := range w.ownersOf(service) {
-		w.ownerStates.Delete(owner) // Its last report is now out of date.
+		if w.stateOf(owner) == current {
+			w.ownerStates.Set(owner, stale)
+		}
 	}
 	w.gates.mu.Unlock()
 	w.mu.Lock()

@@ -26,9 +26,10 @@ type passCache struct {
 	// noticed and asked are guarded by the lock of all caches, since a watch must not wait for a pass.
 	// asked leaves out the finalizers, which the stock controller adds only when it gets to the Service.
 	noticed, asked sighting
-	// visited is set once a pass has ended, and yield while a check is reading. They are guarded likewise.
-	visited bool
-	yield   context.CancelFunc
+	// visited is set once a pass has ended, succeeded once one has done so without a failure, and
+	// yield while a check is reading. They are guarded likewise.
+	visited, succeeded bool
+	yield              context.CancelFunc
 	// begunWith is what nodes will be when the latest pass has ended. It is guarded likewise.
 	begunWith uint64
 
@@ -156,12 +157,19 @@ func (c *passCaches) visit(entry *passCache) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry.visited, entry.yield = true, nil
+	entry.succeeded = entry.succeeded || !entry.result.Ended.IsZero() && entry.result.Err == nil
 }
 
 func (c *passCaches) visited(uid types.UID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.byUID[uid] != nil && c.byUID[uid].visited
+}
+
+func (c *passCaches) succeeded(uid types.UID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byUID[uid] != nil && c.byUID[uid].succeeded
 }
 
 func (c *passCaches) beginWith(entry *passCache, nodes uint64) {

@@ -19,10 +19,10 @@ func (r *Reconciler) PodUse(service *v1.Service) endpoints.PodUse {
 	case pods && r.Serves(service):
 		return endpoints.Pods
 	case pods && claimed,
-		// It may get them by default.
-		!claimed && len(service.Status.LoadBalancer.Ingress) == 0,
+		// Another process may give it them by default.
+		!claimed && len(service.Status.LoadBalancer.Ingress) == 0 && r.otherFinalizer(service) != "",
 		// Only a pass finds a switch to nodes that the last process left unfinished.
-		r.Wants(service) && !r.caches.visited(service.UID):
+		r.Wants(service) && !r.caches.succeeded(service.UID):
 		return endpoints.MaybePods
 	default:
 		return endpoints.NoPods
