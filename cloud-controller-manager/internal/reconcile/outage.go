@@ -24,13 +24,15 @@ type outage struct {
 	since time.Time
 	// told is the cause in the last event, until the Service serves again.
 	told model.Reason
+	// mayBeUntold is set if that event fell due so lately that the last process may have been gone.
+	mayBeUntold bool
 }
 
 // inheritedOutage takes it that the process which wrote the condition has also told of it, if that was due.
 func inheritedOutage(last metav1.Condition) outage {
 	o := outage{cause: model.Reason(last.Reason), since: last.LastTransitionTime.Time}
 	if grace, tells := outageGrace[o.cause]; tells && time.Since(o.since) >= grace {
-		o.told = o.cause
+		o.told, o.mayBeUntold = o.cause, time.Since(o.since) < grace+missedWithin
 	}
 	return o
 }
@@ -46,11 +48,11 @@ func (o *outage) note(finding serving.Finding) (tell bool, at time.Time) {
 	switch grace, tells := outageGrace[o.cause]; {
 	case finding.Status == metav1.ConditionTrue:
 		tell, o.told = o.told != "", ""
-	case !tells || o.told == o.cause:
+	case !tells || o.told == o.cause && !o.mayBeUntold:
 	case time.Since(o.since) < grace:
 		at = o.since.Add(grace)
 	default:
-		tell, o.told = true, o.cause
+		tell, o.told, o.mayBeUntold = true, o.cause, false
 	}
 	return tell, at
 }

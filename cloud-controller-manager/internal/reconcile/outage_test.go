@@ -41,6 +41,7 @@ func TestOnlyALastingOutageAndItsEndGetAnEvent(t *testing.T) {
 		"health from before a poll": {unpolled: true, phases: []phase{{ill, long}}},
 		"told before a restart":     {inherited: phase{empty, long}, phases: []phase{{empty, long}}},
 		"mended during a restart":   {inherited: phase{empty, long}, phases: []phase{{up, long}}, want: reasons{up}},
+		"due during a restart":      {inherited: phase{empty, 2 * brief}, phases: []phase{{empty, long}, {up, 0}}, want: reasons{empty, up}},
 		"due after a restart":       {inherited: phase{empty, brief}, phases: []phase{{empty, brief}}, want: reasons{empty}},
 	} {
 		t.Run(name, func(t *testing.T) {
