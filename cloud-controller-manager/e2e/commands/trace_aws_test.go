@@ -116,7 +116,7 @@ func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 		{name: "UDP: rules for TCP only", edits: []harness.Edit{public, overUDP, localPolicy}, hop: "source ranges", text: "admits any client to udp/", do: func(s *subject) { s.ownGroup() }},
 		{name: "UDP: a closed node port", edits: append([]harness.Edit{overUDP, checksKubeProxy}, withoutGroups...), hop: "firewall", text: "opens udp/", do: func(s *subject) { s.revoke(s.nodePort()) }},
 		common("IPv6 targets", "pod without IPv6", public, bothFamilies),
-		{name: "dual-stack: only IPv6 clients get through", edits: append([]harness.Edit{bothFamilies}, withoutGroups...), warnedAt: "firewall", text: "only IPv6 clients", do: func(s *subject) {
+		{name: "dual-stack: only IPv6 clients get through", edits: append([]harness.Edit{bothFamilies}, withoutGroups...), warnedAt: "firewall", text: "IPv4 clients are shut out", do: func(s *subject) {
 			s.revoke(s.nodePort())
 			s.AWSAllow(s.AWSNodeGroup(), harness.AWSTCP(int32(s.nodePort()), "10.0.0.0/8", ""))
 			require.False(s.T, s.answers(), "over IPv4")

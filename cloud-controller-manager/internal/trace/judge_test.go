@@ -171,7 +171,7 @@ func hopOf(path Path, name HopName) Hop {
 
 func TestJudge(t *testing.T) {
 	stranger, check := netip.MustParseAddr("203.0.113.9"), tcp(model.KubeProxyHealthPort, ownGroup)
-	ipv6Client, unproven := netip.MustParseAddr("2001:db8:ffff::7"), regexp.MustCompile("declare only|outside the VPC|private addresses|own address|get through")
+	ipv6Client, unproven := netip.MustParseAddr("2001:db8:ffff::7"), regexp.MustCompile("declare only|outside the VPC|private addresses|own address|are shut out")
 	prefixList := model.Peer{Kind: model.PeerPrefixList, ID: "pl-1"}
 	for name, c := range map[string]struct {
 		edit   func(*scene)
@@ -295,18 +295,23 @@ func TestJudge(t *testing.T) {
 			s.fromFirstTarget()
 			s.From, s.Pods.Value[1].Spec.NodeName = netip.MustParseAddr(s.Pods.Value[1].Status.PodIP), "node-1"
 		}, HopTargets, Warning, "the client is on node-1"},
+		"a target as a public load balancer's client": {func(s *scene) { s.fromFirstTarget(); s.lb().Internal = false }, HopTargets, OK, "3 registered"},
+		"a target whose address may be preserved": {func(s *scene) {
+			s.fromFirstTarget()
+			s.pool().Preserved = model.Read[Ranges]{Err: assert.AnError}
+		}, HopTargets, Unchecked, "whether clients' addresses are preserved"},
 		"a target whose address is not preserved": {func(s *scene) { s.fromFirstTarget(); s.pool().Preserved.Value = nil }, HopTargets, OK, "3 registered"},
 		"only translated clients get through": {func(s *scene) {
 			s.dualStack()
 			s.pool().Preserved.Value = AllIPv4
 			s.allow(append(tcp(nodePort, ranged("10.0.0.0/8")), check...)...)
-		}, HopFirewall, Warning, "only IPv6 clients get through"},
+		}, HopFirewall, Warning, "IPv4 clients are shut out"},
 		"only preserved clients get through": {func(s *scene) {
 			s.dualStack()
 			s.admit(ranged("198.51.100.0/24"), model.AnyIPv6)
 			s.pool().Preserved.Value = AllIPv4
 			s.allow(append(tcp(nodePort, ranged("198.51.100.0/24")), check...)...)
-		}, HopFirewall, Warning, "only IPv4 clients get through"},
+		}, HopFirewall, Warning, "IPv6 clients are shut out"},
 		"IPv4 targets for an IPv6 Service": {func(s *scene) { s.Service.Spec.IPFamilies = families{v1.IPv6Protocol} }, HopNodePort, Broken, "takes only IPv6"},
 		"IPv6 targets for IPv4 pods": {func(s *scene) {
 			s.pool().IPv6, s.lb().Firewalls.Value = true, nil

@@ -32,7 +32,7 @@ func (w *walk) trafficPassage(t *target) finding {
 		in = unread("the targets' firewalls", t.Firewalls.Err)
 	case len(t.Firewalls.Value) == 0:
 		in = passes("no cloud firewall guards the targets")
-	case t.pool.Preserved.Err != nil:
+	case t.pool.Preserved.Err != nil && !t.AdmitsByName(w.lb.Self, []model.Protocol{w.protocol}):
 		in = unread("whether clients' addresses are preserved", t.pool.Preserved.Err)
 	case len(preserved) == 0:
 		in = w.fromLoadBalancer(t, w.protocol, t.Port, "")
@@ -49,7 +49,7 @@ func (w *walk) fromBoth(t *target, preserved Ranges) finding {
 	direct, translated := w.fromClients(t, preserved), w.fromLoadBalancer(t, w.protocol, t.Port, "")
 	f := worst(direct, translated)
 	if (direct.status == Broken) != (translated.status == Broken) {
-		f.message += fmt.Sprintf(", so only %s clients get through", familyName(t.pool.IPv6 == (translated.status == Broken)))
+		f.message += fmt.Sprintf(", so %s clients are shut out", familyName(t.pool.IPv6 == (direct.status == Broken)))
 		return f.unproven()
 	}
 	return f

@@ -87,11 +87,17 @@ func (w *walk) inService(t *target) finding {
 
 // loopsBack finds the targets that are the client. Such a target sees its own address as the source, and so answers itself.
 func (w *walk) loopsBack() finding {
+	if !w.From.IsValid() || !w.lb.Internal {
+		return finding{} // A public load balancer sees the client's public address.
+	}
 	var names []string
 	client := w.backends.podAt[w.From.String()]
 	for _, t := range w.live {
-		same := t.Address == w.From || client != nil && t.node != nil && client.Spec.NodeName == t.node.Name
-		if w.From.IsValid() && same && !t.pool.PassesThrough && t.pool.Preserved.Value.covers(only(w.From)) {
+		switch same := t.Address == w.From || client != nil && t.node != nil && client.Spec.NodeName == t.node.Name; {
+		case !same || t.pool.PassesThrough:
+		case t.pool.Preserved.Err != nil:
+			return unread("whether clients' addresses are preserved", t.pool.Preserved.Err)
+		case t.pool.Preserved.Value.covers(only(w.From)):
 			names = append(names, t.name)
 		}
 	}
