@@ -2,6 +2,7 @@ package resources
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -125,6 +126,32 @@ func TestReadinessGate(t *testing.T) {
 		require.False(t, app.IsReady("b"))
 		w.RemoveBinding(b)
 		app.AwaitReady("b")
+	})
+
+	w.Subtest("waits for a new binding that has yet to read its target group", func(t *testing.T, w *harness.World) {
+		app := w.PodApp(nil)
+		app.Service()
+		first, second := w.NewTargetGroup("ip"), w.NewTargetGroup("ip")
+		old := tgbAwaitReady(w, app.Bind("old", first))
+		app.Run("a", harness.PodSpec{Gated: true})
+		app.AwaitTargets(first, "a:8080")
+
+		lift := w.Inject(tap.Fault{Match: tgbCallTo(second, "DescribeTargetGroups"), Refuse: harness.Denial})
+		next := app.Bind("next", second)
+		w.Await("the read has failed", func() error {
+			if len(tgbCalls(w, second, "DescribeTargetGroups")) == 0 {
+				return errors.New("it has not been made")
+			}
+			return nil
+		})
+		w.RemoveBinding(old)
+		require.False(t, app.IsReady("a"))
+
+		lift()
+		app.AwaitTargets(second, "a:8080")
+		require.False(t, app.IsReady("a"))
+		w.RemoveBinding(tgbAwaitReady(w, next))
+		app.AwaitReady("a")
 	})
 
 	w.Subtest("opens when a pod loses its Service in any other way", func(t *testing.T, w *harness.World) {

@@ -29,12 +29,14 @@ func (w *Watcher) ReleaseAbandoned(ctx context.Context, name cache.ObjectName) e
 	}
 	if service, err := w.services.Services(name.Namespace).Get(name.Name); err == nil && len(service.Spec.Selector) > 0 {
 		// The EndpointSlices lack the pods that have no address yet, and may be deleted first.
-		return w.openWhere(ctx, selectedBy(service), func(_ model.Pod, services []*v1.Service) bool {
+		return w.openWhere(ctx, selectedBy(service), func(pod model.Pod, services []*v1.Service) bool {
 			if slices.ContainsFunc(services, func(s *v1.Service) bool { return len(w.ownersOf(cache.MetaObjectToName(s))) > 0 }) {
 				return false
 			}
 			sweeper := w.sweeper.Load()
-			if sweeper != nil && slices.ContainsFunc(services, func(s *v1.Service) bool { return s.UID != service.UID && sweeper.mayStillHavePods(s) }) {
+			if sweeper != nil && (sweeper.isReported(pod) || slices.ContainsFunc(services, func(s *v1.Service) bool {
+				return sweeper.asksForPods(s) || s.UID != service.UID && sweeper.mayStillHavePods(s)
+			})) {
 				sweeper.queue.Add(selectedBy(service))
 				return false
 			}

@@ -147,12 +147,12 @@ func (s *sweeper) sweep(pods selection) (done bool) {
 	defer cancel()
 	done = true
 	err := s.openWhere(ctx, pods, func(pod model.Pod, services []*v1.Service) bool {
-		if slices.ContainsFunc(services, func(service *v1.Service) bool { return service.DeletionTimestamp == nil && s.useOf(service) == Pods }) {
+		if slices.ContainsFunc(services, s.asksForPods) {
 			return false // That Service's end will bring another sweep.
 		}
 		held := s.isReported(pod) || slices.ContainsFunc(services, s.mayRegister)
 		if held && pods.namespace == metav1.NamespaceAll {
-			s.queue.AddRateLimited(injectedIn(pod.Namespace)) // That costs less than all of them again.
+			s.queue.Add(injectedIn(pod.Namespace)) // That costs less than all of them again.
 		} else if held {
 			done = false
 		}
@@ -162,6 +162,10 @@ func (s *sweeper) sweep(pods selection) (done bool) {
 		klog.V(1).InfoS("Could not open the readiness gates of pods that have lost their Service; will retry", "namespace", pods.namespace, "err", err)
 	}
 	return done && err == nil
+}
+
+func (s *sweeper) asksForPods(service *v1.Service) bool {
+	return service.DeletionTimestamp == nil && s.useOf(service) == Pods
 }
 
 // mayRegister covers bindings, even refused ones.

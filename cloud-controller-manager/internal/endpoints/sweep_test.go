@@ -208,17 +208,40 @@ func TestAnEditOfThePortsLeavesARolloutHalted(t *testing.T) {
 	})
 }
 
-func TestAReleaseWaitsForAServiceThatHasYetToSay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSwept(t)
-		s.edit(func(s *v1.Service) { s.Annotations["use"] = "nodes" })
-		synctest.Wait()
-		s.add(newService("other", "maybe"), labelledPod("web", false))
-		require.NoError(t, s.ReleaseAbandoned(t.Context(), cache.NewObjectName("shop", "web")))
-		require.False(t, s.opensInTime())
-		require.NoError(t, s.Release(t.Context(), "other"))
-		assert.True(t, s.opensInTime())
-	})
+func TestAReleaseWaitsForAnyoneWhoMayRegisterThePod(t *testing.T) {
+	release := func(s *swept, owner types.UID) { require.NoError(s.t, s.Release(s.t.Context(), owner)) }
+	for name, test := range map[string]struct{ hold, letGo func(*swept) }{
+		"a Service that has yet to say": {
+			func(s *swept) { s.add(newService("other", "maybe")) },
+			func(s *swept) { release(s, "other") },
+		},
+		"a Service that is switching to pods": {
+			func(s *swept) { release(s, "other"); s.add(newService("other", "pods")) },
+			func(s *swept) {
+				require.NoError(s.t, s.client.CoreV1().Services("shop").Delete(s.t.Context(), "other", metav1.DeleteOptions{}))
+			},
+		},
+		"its own switch to nodes": {
+			func(s *swept) { s.report(map[model.Pod]bool{webPod: false}) },
+			func(s *swept) { release(s, "web") },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSwept(t)
+				s.edit(func(s *v1.Service) { s.Annotations["use"] = "nodes" })
+				synctest.Wait()
+				s.add(labelledPod("web", false))
+				s.podsIn("shop")
+				synctest.Wait()
+				test.hold(s)
+				require.NoError(t, s.ReleaseAbandoned(t.Context(), cache.NewObjectName("shop", "web")))
+				require.False(t, s.opensInTime())
+				test.letGo(s)
+				assert.True(t, s.opensInTime())
+			})
+		})
+	}
 }
 
 func TestAServiceWithoutPodTargetsHoldsNoGateOfThePolicy(t *testing.T) {

@@ -32,18 +32,22 @@ func TestAServiceMayHavePodsUntilItsControllerHasSaid(t *testing.T) {
 		passes     []Result
 		want       endpoints.PodUse
 	}{
-		"before a pass":              {class: DefaultClass, want: endpoints.MaybePods},
-		"after one that did not run": {class: DefaultClass, passes: []Result{{}}, want: endpoints.MaybePods},
-		"after one that failed":      {class: DefaultClass, passes: []Result{failed}, want: endpoints.MaybePods},
-		"after one that succeeded":   {class: DefaultClass, passes: []Result{succeeded, failed}, want: endpoints.NoPods},
-		"another Fairlead's":         {class: edge, finalizers: []string{classFinalizer(edge)}, want: endpoints.MaybePods},
-		"another controller's":       {class: edge, want: endpoints.NoPods},
+		"before a pass":                      {class: DefaultClass, want: endpoints.MaybePods},
+		"after one that did not run":         {class: DefaultClass, passes: []Result{{}}, want: endpoints.MaybePods},
+		"after one that failed":              {class: DefaultClass, passes: []Result{failed}, want: endpoints.MaybePods},
+		"after one that succeeded":           {class: DefaultClass, passes: []Result{succeeded, failed}, want: endpoints.NoPods},
+		"another Fairlead's":                 {class: edge, finalizers: []string{classFinalizer(edge)}, want: endpoints.MaybePods},
+		"another process's, without a class": {finalizers: []string{stockFinalizer}, want: endpoints.MaybePods},
+		"another controller's":               {class: edge, want: endpoints.NoPods},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := New(Config{Scope: Scope{Classes: []string{DefaultClass}}, Cloud: nodeTargets{}})
 			service := &v1.Service{
 				ObjectMeta: metav1.ObjectMeta{UID: "web", Finalizers: test.finalizers},
-				Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer, LoadBalancerClass: &test.class},
+				Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer},
+			}
+			if test.class != "" {
+				service.Spec.LoadBalancerClass = &test.class
 			}
 			for _, result := range test.passes {
 				cache := r.caches.of(service.UID)

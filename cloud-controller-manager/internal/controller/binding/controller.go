@@ -200,11 +200,12 @@ func (c *Controller) enqueueWhere(namespace string, match func(*binding) bool) {
 	}
 }
 
-// TargetsPodsOf returns the bindings that are staying and have the Service's pods as targets.
+// TargetsPodsOf returns the bindings that are staying and have, or may be about to have, the Service's pods as targets.
 // One that this process does not serve would never report to it.
 func (c *Controller) TargetsPodsOf(service cache.ObjectName) (uids []types.UID) {
 	for _, b := range c.list(service.Namespace) {
-		if b.DeletionTimestamp == nil && b.Spec.ServiceRef.Name == service.Name && b.Status.TargetType == ipTargets && c.Owns(b) && (isLBCs(b) || c.kinds.Own) {
+		ofPods := cmp.Or(b.Status.TargetType, b.Spec.TargetType, ipTargets) == ipTargets
+		if b.DeletionTimestamp == nil && b.Spec.ServiceRef.Name == service.Name && ofPods && c.Owns(b) && (isLBCs(b) || c.kinds.Own) {
 			uids = append(uids, b.UID)
 		}
 	}
