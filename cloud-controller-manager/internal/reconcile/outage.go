@@ -29,10 +29,11 @@ type outage struct {
 }
 
 // inheritedOutage takes it that the process which wrote the condition has also told of it, if that was due.
-func inheritedOutage(last metav1.Condition) outage {
+func inheritedOutage(service *v1.Service, last metav1.Condition) outage {
 	o := outage{cause: model.Reason(last.Reason), since: last.LastTransitionTime.Time}
 	if grace, tells := outageGrace[o.cause]; tells && time.Since(o.since) >= grace {
-		o.told, o.mayBeUntold = o.cause, time.Since(o.since) < grace+missedWithin
+		written, _ := lastWrites(service) // A change of the reason alone does not move the condition's time.
+		o.told, o.mayBeUntold = o.cause, min(time.Since(o.since), time.Since(written)) < grace+missedWithin
 	}
 	return o
 }

@@ -71,7 +71,7 @@ func (c *servingCache) patch(service *v1.Service, finding serving.Finding) []con
 	last := meta.FindStatusCondition(conditions, serving.Condition)
 	request := requestOf(service)
 	if c.answer == "" && last != nil {
-		c.answer, c.request, c.outage = last.Status, request, inheritedOutage(*last) // An earlier process gave it.
+		c.answer, c.request, c.outage = last.Status, request, inheritedOutage(service, *last) // An earlier process gave it.
 	}
 	if finding.Pending && last != nil && last.Status == c.answer && request == c.request {
 		return nil
