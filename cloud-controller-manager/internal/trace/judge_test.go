@@ -291,6 +291,11 @@ func TestJudge(t *testing.T) {
 		}, HopFirewall, Warning, "but the targets see each client's own address"},
 		"a target as the client":        {(*scene).fromFirstTarget, HopTargets, Warning, "the client is on node-0"},
 		"the only target as the client": {func(s *scene) { s.fromFirstTarget(); s.local(); s.unready(1, 2) }, HopTargets, Broken, "the client is on node-0"},
+		"the same, beside a pool that is unread": {func(s *scene) {
+			s.fromFirstTarget()
+			s.pool().Targets.Value = s.pool().Targets.Value[:1]
+			s.listener().Pools = append(s.listener().Pools, Pool{Name: "other", Targets: model.Read[[]Target]{Err: assert.AnError}})
+		}, HopTargets, Warning, "the client is on node-0"},
 		"a target's pod as the client": {func(s *scene) {
 			s.fromFirstTarget()
 			s.From, s.Pods.Value[1].Spec.NodeName = netip.MustParseAddr(s.Pods.Value[1].Status.PodIP), "node-1"

@@ -106,7 +106,7 @@ func (w *walk) loopsBack() finding {
 	}
 	f := stops("Connect to the Service's cluster IP, or turn off client IP preservation",
 		"the client is on %s, and its connections to that target fail because its address is preserved", list(names))
-	if len(names) < len(w.live) {
+	if len(names) < len(w.live) || w.unreadTargets() != nil {
 		f.status = Warning
 	}
 	return f
