@@ -2,6 +2,7 @@ package aws
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -179,6 +180,30 @@ func TestAWSPartsDetachedJustBeforeACrashAreDeleted(t *testing.T) {
 		w.Await(deletion+" is repeated", func() error { return harness.Same(before-1, len(w.Leftovers())) })
 		w.AwaitReady(web)
 	}
+}
+
+func TestAWSDeletionReadsNoTargetGroupThatAnotherIsDeleting(t *testing.T) {
+	w := harness.AWSWorld(t)
+	w.Start(harness.NoDriftChecks)
+	first, second := w.Serve("first"), w.Serve("second")
+	arn := w.AWSTargetGroup(first, 80)
+	held := w.Hold(w.Cloud.Tap(), func(call tap.Call) bool { return call.Op == "DeleteTargetGroup" && call.Resource == arn })
+	w.StartDeleting(first)
+	held.Await()
+
+	reads := func() int {
+		return len(w.Cloud.Tap().Calls().Where(func(call tap.Call) bool {
+			return call.Op == "DescribeTags" && strings.Contains(call.Body, arn[strings.LastIndex(arn, "/")+1:])
+		}))
+	}
+	before := reads()
+	require.NotZero(t, before, "its own deletion has read it")
+	w.Remove(second)
+	assert.Equal(t, before, reads())
+
+	held.Release()
+	w.AwaitGone(first)
+	assert.Empty(t, w.Leftovers())
 }
 
 func TestAWSFailedCreateLeavesNothingAfterARefusedAdoption(t *testing.T) {

@@ -190,7 +190,15 @@ func (e execution) createLoadBalancer(ctx context.Context, r nlb.CreateLoadBalan
 }
 
 func (e execution) deleteLoadBalancer(ctx context.Context, r nlb.DeleteLoadBalancer) error {
+	for _, arn := range r.TargetGroups {
+		e.Caches.Leaving.Set(arn, e.owner.Service.UID) // A listing may show them as detached before AWS replies.
+	}
 	err := api.Write(ctx, e.ELB.DeleteLoadBalancer, &elb.DeleteLoadBalancerInput{LoadBalancerArn: &e.id})
+	if err != nil {
+		for _, arn := range r.TargetGroups {
+			e.Caches.Leaving.Delete(arn)
+		}
+	}
 	if api.HasCode(err, "OperationNotPermitted") {
 		return model.Refuse(model.DeletionProtected,
 			"it has deletion protection, which Fairlead never lifts. Turn that off in AWS to have it deleted, "+

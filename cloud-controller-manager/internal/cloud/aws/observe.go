@@ -163,10 +163,14 @@ func (o observer) searchDetached(ctx context.Context) (arns []string, _ error) {
 
 	var others []string
 	for _, candidate := range candidates {
-		if ownName(candidate) {
-			arns = append(arns, *candidate.TargetGroupArn)
-		} else {
-			others = append(others, *candidate.TargetGroupArn)
+		arn := *candidate.TargetGroupArn
+		switch owner, leaving := o.api.Caches.Leaving.Get(arn); {
+		case leaving && owner != o.Owner.Service.UID:
+			// It may be gone before it is read, and one missing group costs a shared read many more calls.
+		case ownName(candidate):
+			arns = append(arns, arn)
+		default:
+			others = append(others, arn)
 		}
 	}
 	tagged, tagErr := o.api.TagReader.Some(ctx, others...)

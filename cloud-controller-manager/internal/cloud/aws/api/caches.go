@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/calls"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/cloud/aws/resource"
 	"github.com/fairlead-ccm/fairlead/cloud-controller-manager/internal/expiring"
@@ -35,6 +37,8 @@ type Caches struct {
 	// unwritten holds the security groups that were just made, and so have no inbound rule.
 	unwritten    expiring.Map[string, struct{}]
 	TargetGroups expiring.Map[string, TaggedTargetGroup]
+	// Leaving holds the owner of each target group whose load balancer this process has just asked AWS to delete.
+	Leaving expiring.Map[string, types.UID]
 	// InUse holds the load balancers that AWS has refused to delete for the sake of another of its services.
 	InUse expiring.Map[string, struct{}]
 }
@@ -51,6 +55,7 @@ func newCaches() *Caches {
 		GroupIDs:        expiring.New[string, string](keepFor),
 		DeletedBackends: expiring.New[string, struct{}](time.Hour),
 		unwritten:       expiring.New[string, struct{}](resource.VisibilityTime),
+		Leaving:         expiring.New[string, types.UID](time.Minute),
 		InUse:           expiring.New[string, struct{}](keepFor),
 		TargetGroups:    expiring.New[string, TaggedTargetGroup](keepFor),
 	}

@@ -76,7 +76,11 @@ func (p *planner) planRemoval() {
 		}
 		frontends, detached = p.detachGroups(frontends, detached)
 	case p.LB != nil:
-		detached = append(detached, p.plan.Add(plan.Op{Action: plan.Remove, Summary: "delete load balancer " + p.Name(), Request: DeleteLoadBalancer{plan.Resource(p.ARN), p.Link != nil && p.Link.Ours}}, marked...))
+		request := DeleteLoadBalancer{Resource: plan.Resource(p.ARN), HadEndpointService: p.Link != nil && p.Link.Ours}
+		for _, group := range unused {
+			request.TargetGroups = append(request.TargetGroups, group.ARN())
+		}
+		detached = append(detached, p.plan.Add(plan.Op{Action: plan.Remove, Summary: "delete load balancer " + p.Name(), Request: request}, marked...))
 	}
 
 	p.plan.Declare(p.withdrawal(frontends), detached...)

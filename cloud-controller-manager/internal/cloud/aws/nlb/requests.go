@@ -21,6 +21,8 @@ type (
 	DeleteLoadBalancer struct {
 		plan.Resource
 		HadEndpointService bool
+		// TargetGroups are those that are deleted next.
+		TargetGroups []string
 	}
 	SetSubnets struct {
 		plan.Resource
