@@ -157,6 +157,8 @@ func TestTraceNamesTheBrokenHopOnAWS(t *testing.T) {
 		w.Subtest("source ranges shut out only some", func(t *testing.T, w *harness.World) {
 			restricted.World = w
 			assert.Contains(t, restricted.requireFlowing().hop("source ranges").Message, "only "+harness.SomeonesRange)
+			assert.Contains(t, restricted.trace().Stdout, "Only some clients may connect")
+			assert.NotContains(t, restricted.trace("--from="+harness.Someone.String()).Stdout, "Only some clients may connect")
 			_, err := w.Fetch(w.Get(restricted.service), harness.Stranger, restricted.port)
 			require.Error(t, err)
 			run := restricted.trace("--from=" + harness.Stranger.String())

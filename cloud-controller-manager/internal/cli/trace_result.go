@@ -140,13 +140,18 @@ func printHop(out *terminal.Printer, hop trace.Hop, first bool) {
 
 func (r traceResult) verdict() string {
 	var stops, suspects []string
+	var restricted bool
 	hops := map[trace.Status]int{}
 	for _, path := range r.Paths {
 		role := cmp.Or(path.LoadBalancer, &tracedLoadBalancer{}).Role
 		if role == roleNext {
 			continue
 		}
+		var alsoBroken []string
 		for _, hop := range path.Hops {
+			if restricted = restricted || hop.Restricts; hop.Status == trace.Broken && hop.Name != path.BrokenAt {
+				alsoBroken = append(alsoBroken, string(hop.Name))
+			}
 			if hops[hop.Status]++; hop.Suspect && path.BrokenAt == "" {
 				suspects = append(suspects, fmt.Sprintf("If nothing answers on %d/%s, the likely cause is at the %s: %s.", path.Port, path.Protocol, hop.Name, hop.Message))
 			}
@@ -155,11 +160,17 @@ func (r traceResult) verdict() string {
 			where := map[homeRole]string{rolePrevious: " of the old address"}[role]
 			stops = append(stops, fmt.Sprintf("Traffic to %d/%s%s stops at the %s.", path.Port, path.Protocol, where, path.BrokenAt))
 		}
+		if len(alsoBroken) > 0 {
+			stops = append(stops, "Also broken: "+strings.Join(alsoBroken, ", ")+".")
+		}
 	}
 	if len(stops) > 0 {
 		return strings.Join(append(stops, suspects...), " ")
 	}
 	text := "Found no broken hop."
+	if restricted {
+		text += " Only some clients may connect: check yours with --from."
+	}
 	if n := hops[trace.Warning]; n > 0 {
 		text += fmt.Sprintf(" Hops with a warning (!): %d.", n)
 	}

@@ -31,7 +31,7 @@ func CheckController(installed []Installed, claims int) (findings []Finding) {
 			Fix("Install Fairlead again. If an earlier release runs outside the cluster, upgrade it")}
 	default:
 		return []Finding{Controller.Warn("No controller is installed yet, so no Service gets a load balancer from Fairlead").
-			Fix("Install the chart or the manifests once the other checks pass")}
+			Fix("Install the chart or the manifests once every check but rbac passes")}
 	}
 	for _, i := range installed {
 		findings = append(findings, i.check())
@@ -45,7 +45,7 @@ func (i Installed) check() Finding {
 	silence := duration.HumanDuration(max(i.Silence, 0))
 	switch {
 	case i.Renewing:
-		return Controller.Pass("Fairlead %s is running. Its name for --installation is %s", i.Version, i.Name)
+		return Controller.Pass("Fairlead %s is running, and elects its leader with the Lease %s", i.Version, i.Name)
 	case i.Workload == "":
 		return Controller.Fail("The controller has stopped: installation %s last renewed its Lease %s ago. %s", i.Name, silence, stoppedMeans).
 			Fix("Start it again. If you have uninstalled it for good, run: kubectl -n kube-system delete lease %s", i.Lease)

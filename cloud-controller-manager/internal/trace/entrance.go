@@ -95,7 +95,12 @@ func (w *walk) sourceRanges() finding {
 	case a.refuses() && len(a.deniers) > 0:
 		return stops("Remove the rule that denies them", "%s denies %s", a.deniers.names(), list(a.denied.texts()))
 	case a.refuses() && w.From.IsValid():
-		return stops(fix, "no rule of %s admits %s to %s/%d", own.names(), w.From, w.protocol, w.port.Port)
+		f := stops(fix, "no rule of %s admits %s to %s/%d", own.names(), w.From, w.protocol, w.port.Port)
+		others := Party{Ranges: Everyone}
+		if a := own.admit(flow{protocol: w.protocol, port: int(w.port.Port), party: others}); !a.refuses() {
+			f.message += ", which is open only to " + describeAdmitted(a, others)
+		}
+		return f
 	case a.refuses():
 		return stops(fix, "no rule of %s admits any client to %s/%d", own.names(), w.protocol, w.port.Port)
 	case len(own) == 0:
@@ -111,7 +116,9 @@ func (w *walk) sourceRanges() finding {
 	case a.allowed.covers(everyone.Ranges):
 		return passes("%s", describeAdmitted(a, everyone))
 	default:
-		return passes("only %s; --from checks one client", describeAdmitted(a, everyone))
+		f := passes("only %s; --from checks one client", describeAdmitted(a, everyone))
+		f.restricts = true
+		return f
 	}
 }
 

@@ -52,6 +52,8 @@ type Hop struct {
 	Fix     string  `json:"fix,omitempty"`
 	// Suspect marks a warning that is either harmless or stops the traffic. What was read does not tell which.
 	Suspect bool `json:"suspect,omitempty"`
+	// Restricts marks source ranges that admit only some clients, if no client was named.
+	Restricts bool `json:"-"`
 }
 
 // finding is what a hop has to say of a target. The zero value says nothing.
@@ -60,6 +62,7 @@ type finding struct {
 	status       Status
 	message, fix string
 	suspect      bool
+	restricts    bool
 }
 
 func stops(fix, format string, args ...any) finding {
@@ -82,7 +85,9 @@ func skips(message string) finding { return finding{status: Skipped, message: me
 
 func unread(what string, err error) finding { return doubts("could not read %s: %v", what, err) }
 
-func (f finding) at(name HopName) Hop { return Hop{name, f.status, f.message, f.fix, f.suspect} }
+func (f finding) at(name HopName) Hop {
+	return Hop{name, f.status, f.message, f.fix, f.suspect, f.restricts}
+}
 
 // unproven turns a stop for which there is no evidence into a warning.
 func (f finding) unproven() finding {
@@ -107,7 +112,7 @@ func (f finding) and(other finding) finding {
 		return f
 	}
 	gravest := worst(f, other)
-	return finding{gravest.status, f.message + "; " + other.message, cmp.Or(gravest.fix, f.fix, other.fix), gravest.status == Warning && (f.suspect || other.suspect)}
+	return finding{gravest.status, f.message + "; " + other.message, cmp.Or(gravest.fix, f.fix, other.fix), gravest.status == Warning && (f.suspect || other.suspect), f.restricts || other.restricts}
 }
 
 // findingsAtMost keeps a hop short in a large cluster.

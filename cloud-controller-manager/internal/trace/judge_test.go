@@ -193,7 +193,7 @@ func TestJudge(t *testing.T) {
 		"internal, from outside":  {func(s *scene) { s.lb().Internal, s.From = true, stranger }, HopAddress, Broken, "public address"},
 		"IPv4 only, from IPv6":    {func(s *scene) { s.From = netip.MustParseAddr("2001:db8::1") }, HopAddress, Broken, "no IPv6 address"},
 		"restricted":              {func(s *scene) { s.admit(ranged("198.51.100.0/24")) }, HopSourceRanges, OK, "only 198.51.100.0/24"},
-		"restricted, from others": {func(s *scene) { s.admit(ranged("198.51.100.0/24")); s.From = stranger }, HopSourceRanges, Broken, "admits 203.0.113.9"},
+		"restricted, from others": {func(s *scene) { s.admit(ranged("198.51.100.0/24")); s.From = stranger }, HopSourceRanges, Broken, "admits 203.0.113.9 to tcp/80, which is open only to 198.51.100.0/24"},
 		"only private clients":    {func(s *scene) { s.admit(ranged("10.0.0.0/8")) }, HopSourceRanges, Warning, "public addresses"},
 		"a prefix list":           {func(s *scene) { s.admit(prefixList); s.From = stranger }, HopSourceRanges, Unchecked, "prefix list pl-1"},
 		"a listener for UDP":      {func(s *scene) { s.listener().Transports[0] = model.UDP }, HopListener, Broken, "tcp/80"},
