@@ -159,6 +159,12 @@ func (w *Watcher) decide(ctx context.Context, healthy func() []model.Pod) error 
 	return errors.Join(errs...)
 }
 
+// HasPods reports whether the owner's last report was on pods, so that it owes another report or a Release.
+func (w *Watcher) HasPods(owner types.UID) bool {
+	state := w.stateOf(owner)
+	return state == current || state == stale
+}
+
 func (w *Watcher) stateOf(owner types.UID) ownerState {
 	last, _ := w.ownerStates.Get(owner)
 	return last

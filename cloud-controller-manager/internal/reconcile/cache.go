@@ -72,8 +72,10 @@ func (p *pass) remember(pl *planned, result *plan.Result) {
 	}
 }
 
+// hasPodTargets stays true after a switch to nodes, until a pass has released the pods' gates.
 func (p *pass) hasPodTargets() bool {
-	return slices.ContainsFunc(p.members(), func(m member) bool { return m.PodTargets }) || p.recorded(p.service.UID).Parts.HasUnstatedPods()
+	return slices.ContainsFunc(p.members(), func(m member) bool { return m.PodTargets }) ||
+		p.recorded(p.service.UID).Parts.HasUnstatedPods() || p.Endpoints.HasPods(p.service.UID)
 }
 
 // sighting is when a Service was first seen in a given state.
