@@ -22,6 +22,8 @@ var (
 func TestQueuedPassesShareAListing(t *testing.T) {
 	const workers, waves = 8, 6
 	w := harness.DOWorld(t)
+	// A listing serves for five seconds, and waiting for the firewall would double the time that the waves take.
+	w.Setenv("PUBLIC_ACCESS_FIREWALL_NAME=", "PUBLIC_ACCESS_FIREWALL_TAGS=")
 	w.Start(harness.NoDriftChecks)
 	services := make([]*v1.Service, workers*waves)
 	for i := range services {
