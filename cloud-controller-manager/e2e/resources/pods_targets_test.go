@@ -121,8 +121,9 @@ func TestPodRulesOutlastARestart(t *testing.T) {
 	app.Run("a", harness.PodSpec{})
 	w.PodAwaitTraffic(harness.AddressOf(withGroups), 80, "a:8080")
 	w.PodAwaitTraffic(harness.AddressOf(without), 80, "a:8080")
+	// The subnets' rules admit both load balancers, so traffic can flow before the last rule is written.
+	w.Await("there is a rule for the backend group, and one for each subnet of the other load balancer", func() error { return harness.Same(3, len(w.NodeRules())) })
 	rules := w.NodeRules()
-	require.Len(t, rules, 3, "one for the backend group, and one for each subnet of the other load balancer")
 
 	// A binding has the group written while neither Service can say what it needs.
 	w.Controller.Kill()
